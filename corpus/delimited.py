@@ -1,0 +1,110 @@
+"""CSV and TSV as people save them: any usual separator, a title above the header, or no header."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from crosslens.corpus.cells import typed_column
+from crosslens.corpus.errors import InputError
+from crosslens.corpus.walk import PICTURE_EXTENSIONS
+
+_DELIMITERS = "\t,;|"
+_LINES_ABOVE_HEADER = 30
+# Flickr token files number a picture's captions: NAME.jpg#0.
+_PICTURE_NAME = rf"[^\t]+?\.(?:{'|'.join(PICTURE_EXTENSIONS)})(?:\.\d)?"
+_HEADERLESS_ROW = re.compile(rf'"?({_PICTURE_NAME})(?:#\d+)?"?(?:[{_DELIMITERS}]| +)(.*)', re.I)
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def read_delimited(
+    text: str, name: str, key_columns: Collection[str], day_first: bool | None
+) -> list[dict[str, Any]]:
+    """Rows under the first line that names one of `key_columns`, which stay text."""
+    lines = list(io.StringIO(text, newline=None))
+    filled = [number for number, line in enumerate(lines) if line.strip(_DELIMITERS + ' "\n')]
+    headers: list[tuple[bool, int, str]] = []
+    for number in filled[:_LINES_ABOVE_HEADER]:
+        if (
+            not headers
+            and _HEADERLESS_ROW.match(lines[number])
+            and _all_rows(lines, filled, number)
+        ):
+            return [_headerless_row(lines[each]) for each in filled if each >= number]
+        for delimiter in _DELIMITERS:
+            cells = next(
+                csv.reader([lines[number][:50_000]], delimiter=delimiter, skipinitialspace=True)
+            )
+            if any(column_key(cell) in key_columns for cell in cells):
+                headers.append((sum(map(bool, cells)) == 1, number, delimiter))
+    if not filled:
+        return []
+    if not headers:
+        raise InputError(f"{name} has no header with a file_name or text column.")
+    _, start, delimiter = min(headers)  # A title of one word, "Captions", yields to a real header.
+    return _typed_rows(
+        _split(lines, start, delimiter, name), name, delimiter, key_columns, day_first
+    )
+
+
+def _all_rows(lines: list[str], filled: list[int], start: int) -> bool:
+    return all(_HEADERLESS_ROW.match(lines[number]) for number in filled if number >= start)
+
+
+def _headerless_row(line: str) -> dict[str, Any]:
+    match = _HEADERLESS_ROW.match(line)
+    assert match
+    caption = match[2].strip()
+    if re.fullmatch(r'"([^"]|"")*"', caption):
+        caption = caption[1:-1].replace('""', '"')
+    return {"file_name": match[1], "caption": caption}
+
+
+def _split(lines: list[str], start: int, delimiter: str, name: str) -> list[tuple[int, list[str]]]:
+    def parse(**dialect: Any) -> list[tuple[int, list[str]]]:
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, **dialect)
+        try:
+            return [(start + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        except csv.Error as error:
+            raise InputError(f"{name}, line {start + reader.line_num}: {error}.") from None
+
+    try:
+        return parse(strict=True)
+    except InputError:
+        if delimiter != "\t":
+            raise
+        return parse(quoting=csv.QUOTE_NONE)  # Plain TSV has no quoting: a quote is just text.
+
+
+def _typed_rows(
+    numbered: list[tuple[int, list[str]]],
+    name: str,
+    delimiter: str,
+    key_columns: Collection[str],
+    day_first: bool | None,
+) -> list[dict[str, Any]]:
+    titles = numbered[0][1]
+    header = [column_key(cell) for cell in titles]
+    if repeated := [key for key, count in Counter(header).items() if key and count > 1]:
+        raise InputError(f"{name} has two columns named {repeated[0]!r}.")
+    rows = []
+    for line, cells in numbered[1:]:
+        if any(cells[len(header) :]):
+            raise InputError(f"{name}, line {line} has more cells than the header; quote the text.")
+        if any(cells) and cells != titles:
+            rows.append(cells + [""] * (len(header) - len(cells)))
+    columns: dict[str, list[Any]] = {}
+    for position, key in enumerate(header):
+        cells = [row[position] for row in rows]
+        if key in key_columns:
+            columns[key] = cells
+        elif key:
+            columns[key] = typed_column(cells, f"{name}, column {key!r},", delimiter, day_first)
+    return [
+        dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
+    ]

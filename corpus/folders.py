@@ -1,0 +1,139 @@
+"""A folder of pictures, with captions from sidecars and metadata from tables."""
+
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+
+from crosslens.corpus.errors import InputError
+from crosslens.corpus.records import Findings, Record, SourceOptions, location_metadata, sentence
+from crosslens.corpus.tables import NotATableError, Row, is_table, read_table, read_text
+from crosslens.corpus.walk import PICTURE_EXTENSIONS, File
+
+
+def folder_records(files: list[File], options: SourceOptions, findings: Findings) -> list[Record]:
+    """Every picture, with what the folder's own tables and sidecars say about it."""
+    pictures = _Pictures(files)
+    used = set(pictures.records)
+    for table in filter(is_table, files):
+        if table.extension == "txt" and pictures.by_stem.get(_stem(table.name)):
+            continue  # caption.txt beside caption.jpg is a sidecar.
+        try:
+            pictures.annotate(table, read_table(table, options), findings)
+            used.add(table.name)
+        except NotATableError:
+            continue
+    for sidecar in files:
+        if sidecar.extension == "txt" and (owners := pictures.owners_of(sidecar)):
+            used.add(sidecar.name)
+            _read_sidecar(sidecar, owners, findings)
+    findings.unsupported += [file.name for file in files if file.name not in used]
+    return list(pictures.records.values())
+
+
+def listed_records(
+    table: File, rows: list[Row], files: list[File], findings: Findings
+) -> list[Record]:
+    """Only the pictures that one table names."""
+    pictures = _Pictures(files)
+    return [pictures.records[name] for name in sorted(pictures.annotate(table, rows, findings))]
+
+
+def lines_of(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.splitlines())))
+
+
+def _read_sidecar(sidecar: File, owners: list[Record], findings: Findings) -> None:
+    try:
+        captions = lines_of(read_text(sidecar))
+    except (OSError, InputError) as error:
+        findings.cannot_read(sidecar.name, sentence(error))
+        for record in owners:
+            record.texts_unknown = True
+    else:
+        for record in owners:
+            record.texts += captions
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+class _Pictures:
+    """Names in tables are matched against the walk's files, so they cannot reach any others."""
+
+    def __init__(self, files: list[File]) -> None:
+        self.records = {
+            file.name: Record(file.name, file.stamp, file.read, (), location_metadata(file.name))
+            for file in files
+            if file.extension in PICTURE_EXTENSIONS
+        }
+
+    @cached_property
+    def by_stem(self) -> dict[str, list[Record]]:
+        return self._grouped(_stem)
+
+    @cached_property
+    def _by_folded_path(self) -> dict[str, list[Record]]:
+        return self._grouped(_folded)
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[Record]]:
+        return self._grouped(lambda name: _folded(posixpath.basename(name)))
+
+    @cached_property
+    def _by_folder(self) -> dict[str, list[Record]]:
+        return self._grouped(posixpath.dirname)
+
+    def _grouped(self, key: Callable[[str], str]) -> dict[str, list[Record]]:
+        groups = defaultdict(list)
+        for name, record in self.records.items():
+            groups[key(name)].append(record)
+        return dict(groups)
+
+    def owners_of(self, sidecar: File) -> list[Record]:
+        """`x.jpg.txt` belongs to `x.jpg`, and `x.txt` to every picture named `x`."""
+        stem = _stem(sidecar.name)
+        return [self.records[stem]] if stem in self.records else self.by_stem.get(stem, [])
+
+    def annotate(self, table: File, rows: list[Row], findings: Findings) -> set[str]:
+        """Add the rows to their pictures, and return those pictures' names."""
+        pairs = [(name, row) for row in rows for name in row.files]
+        if rows and not pairs:
+            raise InputError(f"{table.name} has no file_name column.")
+        texts: dict[str, list[str]] = defaultdict(list)
+        for written, row in pairs:
+            matches = self._find(written, table)
+            if len(matches) == 1:
+                texts[matches[0].id] += row.texts
+                matches[0].metadata.update(row.metadata)
+            else:
+                problem = "several pictures match" if matches else "the source has no such picture"
+                findings.skipped[written] = f"{table.name} names it, but {problem}."
+        for name, captions in texts.items():
+            self.records[name].texts += tuple(captions)
+        return set(texts)
+
+    def _find(self, written: str, table: File) -> list[Record]:
+        name = written.replace("\\", "/")
+        if name.startswith("/"):
+            root = table.path.removesuffix(table.name)
+            paths = [posixpath.normpath(name).removeprefix(root)]
+        else:
+            folders = (posixpath.dirname(table.name), "")
+            paths = [posixpath.normpath(posixpath.join(folder, name)) for folder in folders]
+        for path in paths:
+            if path in self.records:
+                return [self.records[path]]
+            if matches := self._by_folded_path.get(_folded(path)):
+                return matches
+        # COCO and Flickr give bare names, and keep the pictures in a folder of their own.
+        # Beside a table that has pictures of its own, a bare name never means another folder's.
+        if posixpath.dirname(table.name) in self._by_folder:
+            return []
+        return self._by_folded_name.get(_folded(name), [])

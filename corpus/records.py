@@ -1,0 +1,75 @@
+"""What every kind of source yields, whatever its format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+Metadata = dict[str, Any]
+
+
+class SourceOptions(BaseModel, frozen=True, extra="forbid"):
+    """How to read a source. A collection remembers them from one run to the next."""
+
+    exclude: tuple[str, ...] = ()
+    gps: bool = False
+    pictures: str | None = None
+    """The folder that a table's file names refer to, where that is not the table's own."""
+    caption_column: str | None = None
+    day_first: bool | None = None
+
+    def updated(self, changes: dict[str, Any]) -> "SourceOptions":
+        """None keeps an option. Patterns add to the old ones, and `!PATTERN` drops one."""
+        changes = {name: value for name, value in changes.items() if value is not None}
+        given = changes.get("exclude", ())
+        patterns = [*self.exclude, *([given] if isinstance(given, str) else given)]
+        kept = [each for each in patterns if each[:1] != "!" and f"!{each}" not in patterns]
+        changes["exclude"] = tuple(dict.fromkeys(kept))
+        if "pictures" in changes:
+            changes["pictures"] = str(Path(changes["pictures"]).resolve())
+        return SourceOptions(**self.model_dump() | changes)
+
+
+@dataclass(slots=True)
+class Record:
+    """One item of a source: a picture with its captions, or a lone text."""
+
+    id: str
+    stamp: str = ""
+    """Cheap to get, and changes whenever the picture or the vectors may have."""
+    read: Callable[[], bytes] | None = None
+    texts: tuple[str, ...] = ()
+    metadata: Metadata = field(default_factory=dict)
+    vectors: Callable[[], dict[str, NDArray[Any]]] | None = None
+    """Vectors that the source already holds, under "image" and "text"."""
+    texts_unknown: bool = False
+    """Its sidecar could not be read, so the captions from earlier runs should stay."""
+
+
+@dataclass
+class Findings:
+    """What a scan met besides records. Complete once the records have all been read."""
+
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Name to reason."""
+    unsupported: list[str] = field(default_factory=list)
+    unreadable: set[str] = field(default_factory=set)
+    """Files and folders whose items may well still exist."""
+    folders: set[str] = field(default_factory=set)
+
+    def cannot_read(self, name: str, reason: str) -> None:
+        self.skipped[name] = reason
+        self.unreadable.add(name)
+
+
+def sentence(error: Exception) -> str:
+    """An error's reason, without its number or the full path."""
+    return (getattr(error, "strerror", None) or str(error)).partition("\n")[0].rstrip(".") + "."
+
+
+def location_metadata(item_id: str) -> Metadata:
+    folder, _, name = item_id.rpartition("/")
+    return {"folder": folder, "file_name": name}

@@ -1,0 +1,123 @@
+"""img2dataset's three outputs. Each gives the same ids: `00000/000000042.jpg`."""
+
+import json
+import re
+import tarfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from crosslens.corpus.errors import InputError
+from crosslens.corpus.folders import lines_of
+from crosslens.corpus.records import Findings, Record, SourceOptions, location_metadata, sentence
+from crosslens.corpus.tables import interpret_rows, parquet_rows
+from crosslens.corpus.walk import MAX_FILE_BYTES, PICTURE_EXTENSIONS, File, extension_of
+
+_SHARD_FILE = re.compile(r"(\d{5,})(\.tar|\.parquet|_stats\.json|/\d+\.\w+)")
+_BOOKKEEPING = ("status", "error_message")
+_one_row_group = threading.Lock()
+
+Member = tuple[str, str, Callable[[], bytes]]
+"""A name within the shard, a stamp, and how to read it."""
+
+
+def split_shards(files: list[File]) -> tuple[dict[str, list[File]], list[File]]:
+    """The files of each shard, and all the other files."""
+    groups = defaultdict(list)
+    for file in files:
+        groups[match[1] if (match := _SHARD_FILE.fullmatch(file.name)) else ""].append(file)
+    shards = {
+        name: group
+        for name, group in groups.items()
+        if name and any("/" not in file.name for file in group)
+    }
+    return shards, [file for name, group in groups.items() if name not in shards for file in group]
+
+
+def shard_records(
+    shard: str, files: list[File], options: SourceOptions, findings: Findings
+) -> list[Record]:
+    by_extension = {file.extension: file for file in files if "/" not in file.name}
+    loose = [(Path(file.name).name, file.stamp, file.read) for file in files if "/" in file.name]
+    try:
+        if loose:
+            return list(_samples(shard, loose, options))
+        if "tar" in by_extension:
+            return list(_samples(shard, _tar_members(by_extension["tar"]), options))
+        if "parquet" in by_extension:
+            return list(_parquet_samples(shard, by_extension["parquet"], options))
+    except (OSError, ValueError, tarfile.TarError) as error:
+        findings.cannot_read(shard, f"The shard cannot be read: {sentence(error)}")
+    return []
+
+
+def _record(
+    item_id: str, stamp: str, read: Callable[[], bytes], row: dict[str, Any], options: SourceOptions
+) -> Record:
+    kept = {name: value for name, value in row.items() if name not in _BOOKKEEPING}
+    [parsed] = interpret_rows([kept], options)
+    metadata = location_metadata(item_id) | parsed.metadata
+    return Record(item_id, stamp, read, tuple(parsed.texts), metadata)
+
+
+def _samples(shard: str, members: Sequence[Member], options: SourceOptions) -> Iterator[Record]:
+    readers = {name: read for name, _, read in members}
+    for name, stamp, read in members:
+        if extension_of(name) not in PICTURE_EXTENSIONS:
+            continue
+        key = name.rpartition(".")[0]
+        row = json.loads(readers[f"{key}.json"]()) if f"{key}.json" in readers else {}
+        if not isinstance(row, dict):
+            raise InputError(f"{key}.json is not an object.")
+        record = _record(f"{shard}/{name}", stamp, read, row, options)
+        if not record.texts and f"{key}.txt" in readers:
+            record.texts = lines_of(readers[f"{key}.txt"]().decode("utf-8-sig"))
+        yield record
+
+
+def _tar_members(file: File) -> list[Member]:
+    def read(offset: int, size: int) -> bytes:
+        if size > MAX_FILE_BYTES:
+            raise InputError("The file is larger than 1 GiB.")
+        with Path(file.path).open("rb") as archive:
+            archive.seek(offset)
+            return archive.read(size)
+
+    with tarfile.open(file.path, "r:", errors="replace") as archive:
+        return [
+            (each.name.removeprefix("./"), file.stamp, partial(read, each.offset_data, each.size))
+            for each in archive
+            if each.isfile() and not Path(each.name).name.startswith(".")
+        ]
+
+
+def _parquet_samples(shard: str, file: File, options: SourceOptions) -> Iterator[Record]:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(file.path) as table:
+        column = next((name for name in table.schema_arrow.names if name in PICTURE_EXTENSIONS), "")
+        sizes = [table.metadata.row_group(group).num_rows for group in range(table.num_row_groups)]
+    if not column:
+        raise InputError("Its pictures are missing.")
+    places = [(group, row) for group, size in enumerate(sizes) for row in range(size)]
+    for number, (row, place) in enumerate(zip(parquet_rows(Path(file.path)), places, strict=True)):
+        if row.get("status", "success") == "success":
+            read = partial(_parquet_bytes, file, column, *place)
+            item_id = f"{shard}/{row.get('key', number)}.{column}"
+            yield _record(item_id, file.stamp, read, row, options)
+
+
+def _parquet_bytes(file: File, column: str, group: int, row: int) -> bytes:
+    with _one_row_group:
+        return _row_group(file, column, group)[row].as_py() or b""
+
+
+@lru_cache(maxsize=2)
+def _row_group(file: File, column: str, group: int) -> Any:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(file.path) as table:
+        return table.read_row_group(group, [column]).column(0)
