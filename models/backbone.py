@@ -1,0 +1,161 @@
+"""A backbone: two towers and their inputs, on either runtime."""
+
+import json
+import logging
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from filelock import FileLock
+from PIL import Image
+
+from crosslens.corpus.errors import ModelError
+from crosslens.corpus.pictures import WORKING_SIDE, Picture, decode_picture
+from crosslens.models.arrays import Vectors
+from crosslens.models.files import atomically, remove
+from crosslens.models.inputs import Inputs, PictureInput, Tokenize
+from crosslens.models.settings import Settings
+from crosslens.models.towers import Tower
+from crosslens.models.weights import BackboneId, Weights, find_weights
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Backbone:
+    id: BackboneId
+    dimension: int
+    folder: Path
+    """Where things computed once for these weights are cached."""
+    precision: dict[str, Any]
+    resize: PictureInput
+    text_length: int
+    load_tokenizer: Callable[[], Tokenize]
+    image_tower: Tower
+    text_tower: Tower
+
+    def decode(self, data: bytes) -> Picture:
+        return decode_picture(data, max(WORKING_SIDE, self.resize.width, self.resize.height))
+
+    def encode_pictures(self, pictures: Sequence[Image.Image]) -> Vectors:
+        return self.image_tower.encode([self.resize(picture) for picture in pictures])
+
+    def encode_texts(self, texts: Sequence[str]) -> Vectors:
+        return self.text_tower.encode([self.load_tokenizer()(text)[0] for text in texts])
+
+    def encode_picture_query(self, picture: Image.Image) -> Vectors:
+        return self.image_tower.encode_query(self.resize(picture))
+
+    def encode_text_query(self, text: str) -> tuple[Vectors, bool]:
+        """The vector, and whether the text was cut to fit the model."""
+        tokens, truncated = self.load_tokenizer()(text)
+        return self.text_tower.encode_query(tokens), truncated
+
+
+# Collections with the same weights share one copy of them, and one queue of queries.
+_in_use: WeakValueDictionary[object, Backbone] = WeakValueDictionary()
+
+
+def load_backbone(identity: BackboneId, settings: Settings) -> Backbone:
+    """Load exactly these weights. Once converted, the original files are not needed."""
+    folder = settings.cache / "models" / identity.fingerprint[:24]
+    key = (folder, settings.runtime, settings.threads)
+    if backbone := _in_use.get(key):
+        return backbone
+    if settings.runtime == "torch":
+        return _in_use.setdefault(key, _on_torch(_find_again(identity, settings), folder, settings))
+    return _in_use.setdefault(key, _on_openvino(identity, folder, settings))
+
+
+def _find_again(identity: BackboneId, settings: Settings) -> Weights:
+    weights = find_weights(identity.name, settings.cache, identity.revision)
+    if weights.id.fingerprint != identity.fingerprint:
+        raise ModelError(f"The collection was built with {identity}, but that is now {weights.id}.")
+    return weights
+
+
+def _on_torch(weights: Weights, folder: Path, settings: Settings) -> Backbone:
+    from crosslens.models import torch_runtime as runtime
+
+    clip = runtime.load_clip(weights, settings.threads)
+    tokenize = runtime.tokenize_with(runtime.load_open_clip_tokenizer(weights))
+    text_tower = runtime.TorchTower(runtime.TextModule(clip))
+    return Backbone(
+        id=weights.id,
+        dimension=text_tower.encode([tokenize("")[0]]).shape[1],
+        folder=folder,
+        precision={name: {"precision": "f32", "cosine": 1} for name in ("image", "text")},
+        resize=runtime.picture_input(clip),
+        text_length=len(tokenize("")[0]),
+        load_tokenizer=lambda: tokenize,
+        image_tower=runtime.TorchTower(runtime.PictureModule(clip)),
+        text_tower=text_tower,
+    )
+
+
+def _on_openvino(identity: BackboneId, folder: Path, settings: Settings) -> Backbone:
+    from crosslens.models.openvino_runtime import OpenVinoTower, build_name
+
+    build = folder / build_name()
+    if not build.exists():
+        _convert_once(_find_again(identity, settings), build, settings)
+    inputs = Inputs.model_validate_json((build / "inputs.json").read_bytes())
+
+    @cache
+    def tokenizer() -> Tokenize:
+        if inputs.text:
+            return inputs.text.load(build / "tokenizer.json")
+        from crosslens.models import torch_runtime as runtime
+
+        weights = _find_again(identity, settings)
+        return runtime.tokenize_with(runtime.load_open_clip_tokenizer(weights))
+
+    loading = threading.Lock()
+
+    def load_tokenizer() -> Tokenize:
+        with loading:
+            return tokenizer()
+
+    return Backbone(
+        id=identity,
+        dimension=inputs.dimension,
+        folder=folder,
+        precision=json.loads((build / "check.json").read_bytes()),
+        resize=inputs.picture,
+        text_length=inputs.text_length,
+        load_tokenizer=load_tokenizer,
+        image_tower=OpenVinoTower(build, "image", settings.threads),
+        text_tower=OpenVinoTower(build, "text", settings.threads),
+    )
+
+
+def _convert_once(weights: Weights, build: Path, settings: Settings) -> None:
+    build.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{build}.lock"):
+        if build.exists():
+            return
+        log.info("Converting %s for this processor. This happens once.", weights.id.name)
+        for interrupted in build.parent.glob(f".{build.name}.*"):
+            remove(interrupted)
+        with atomically(build) as scratch:
+            scratch.mkdir()
+            # -P: a stray module in the user's working folder must not be imported.
+            command = [sys.executable, "-P", "-m", "crosslens.models.convert"]
+            arguments = [
+                weights.id.model_dump_json(),
+                weights.folder,
+                scratch,
+                settings.threads or 0,
+            ]
+            run = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
+            if run.returncode:
+                reason = run.stderr.strip().rpartition("\n")[2] or f"Exit status {run.returncode}."
+                raise ModelError(
+                    f"{weights.id.name} did not convert (--runtime torch skips this): {reason}"
+                )

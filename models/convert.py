@@ -1,0 +1,165 @@
+"""Convert a backbone to OpenVINO, and check it against torch on this processor.
+
+It runs as a process of its own, so that the caller never imports torch or keeps its memory.
+"""
+
+import json
+import logging
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino as ov
+import torch
+from open_clip.transformer import ResidualAttentionBlock, TextTransformer
+from torch import Tensor, nn
+
+from crosslens.corpus.errors import CrosslensError, ModelError
+from crosslens.corpus.pictures import decode_picture
+from crosslens.corpus.samples import CAPTIONS, sample_paths
+from crosslens.corpus.sketches import scribbles
+from crosslens.models import openvino_runtime, torch_runtime
+from crosslens.models.arrays import Vectors
+from crosslens.models.generic import generic_texts
+from crosslens.models.inputs import Inputs, TextInput
+from crosslens.models.quantise import quantise
+from crosslens.models.towers import Input
+from crosslens.models.weights import BackboneId, Weights
+
+MEAN_COSINE, WORST_COSINE = 0.995, 0.99
+
+_AWKWARD_TEXTS = ("DOG!", "狗", "Ein  Hund\tläuft &amp; springt", "snake_case, 50%", "word " * 300)
+
+
+def convert(weights: Weights, folder: Path, threads: int | None = None) -> None:
+    """Write both compiled towers, the tokenizer, `inputs.json` and `check.json` into `folder`."""
+    clip = torch_runtime.load_clip(weights, threads)
+    tokenizer = torch_runtime.load_open_clip_tokenizer(weights)
+    resize = torch_runtime.picture_input(clip)
+    pictures = [decode_picture(path.read_bytes()).pixels for path in sample_paths()] + scribbles(2)
+    texts = [*_AWKWARD_TEXTS, *CAPTIONS.values(), *generic_texts()[::12]]
+    towers = {
+        "image": (torch_runtime.PictureModule(clip), [resize(picture) for picture in pictures]),
+        "text": (torch_runtime.TextModule(clip), list(tokenizer(texts).numpy())),
+    }
+    checks = {}
+    for name, (module, examples) in towers.items():
+        held_out = examples[1::3]
+        calibration = [example for number, example in enumerate(examples) if number % 3 != 1]
+        expected = torch_runtime.TorchTower(module).encode(held_out)
+        if name == "text":
+            _skip_unpooled_positions(clip)
+        for precision in _compile_at_rising_precision(module, calibration, folder, name):
+            cosines = _cosines(folder, name, held_out, expected)
+            if cosines.mean() >= MEAN_COSINE and cosines.min() >= WORST_COSINE:
+                checks[name] = {"precision": precision, "cosine": float(cosines.mean())}
+                break
+        else:
+            raise ModelError(f"Its {name} tower disagrees with torch at every precision.")
+    text = _export_tokenizer(tokenizer, texts, folder / "tokenizer.json")
+    inputs = Inputs(
+        dimension=expected.shape[1], picture=resize, text_length=tokenizer.context_length, text=text
+    )
+    (folder / "inputs.json").write_text(inputs.model_dump_json())
+    (folder / "check.json").write_text(json.dumps(checks))
+
+
+def _cosines(folder: Path, name: str, inputs: Sequence[Input], expected: Vectors) -> Vectors:
+    """Agreement with torch through both ways that a tower runs: in bulk, and a lone query."""
+    tower = openvino_runtime.OpenVinoTower(folder, name)
+    lone = np.vecdot(tower.encode_query(inputs[0]), expected[:1])
+    return np.concatenate([np.vecdot(tower.encode(inputs), expected), lone])
+
+
+def _compile_at_rising_precision(
+    module: nn.Module, calibration: Sequence[Input], folder: Path, name: str
+) -> Iterator[str]:
+    core = openvino_runtime.core()
+    graphs = {}
+    for size in {1, openvino_runtime.BATCH_SIZES[name]}:
+        starts = range(0, len(calibration) - size + 1, size)
+        batches = [np.stack(calibration[start : start + size]) for start in starts]
+        with torch.no_grad():
+            example = torch.from_numpy(batches[0])
+            graph = ov.convert_model(module.eval(), example_input=example, input=[example.shape])
+        feeds = [[batch] for batch in batches]
+        if name == "text" and (table := _take_out_embeddings(graph)) is not None:
+            np.save(openvino_runtime.table_file(folder, name), table)
+            feeds = [[batch, table[batch].astype(np.float32)] for batch in batches]
+        graphs[size] = graph, feeds
+    has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    for precision in ("int8", "bf16", "f32") if has_bf16 else ("int8", "f32"):
+        options = {"INFERENCE_PRECISION_HINT": "f32" if precision == "int8" else precision}
+        for size, (graph, feeds) in graphs.items():
+            model = quantise(graph, feeds) if precision == "int8" else graph
+            exported = core.compile_model(model, "CPU", options).export_model()
+            file = openvino_runtime.compiled_file(folder, name, size)
+            file.unlink(missing_ok=True)  # The previous attempt may still be mapped.
+            file.write_bytes(exported.getbuffer())
+        yield precision
+
+
+def _take_out_embeddings(graph: Any) -> Input | None:
+    """Make the embedded tokens a second input, and return the table that they came from."""
+    for node in graph.get_ordered_ops():
+        if node.get_type_name() != "Gather":
+            continue
+        table, indices = (node.input_value(number).get_node() for number in (0, 1))
+        while indices.get_type_name() == "Convert":
+            indices = indices.input_value(0).get_node()
+        if table.get_type_name() == "Constant" and indices.get_type_name() == "Parameter":
+            embedded = ov.opset13.parameter(node.output(0).shape, np.float32)
+            node.output(0).replace(embedded.output(0))
+            graph.add_parameters([embedded])
+            return table.data.astype(np.float16)
+    return None
+
+
+class _LastPositionOnly(nn.Module):
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, tokens: Tensor, attn_mask: None = None) -> Tensor:
+        block, normed = self.block, self.block.ln_1(tokens)
+        last = tokens[:, -1:] + block.ls_1(block.attention(normed[:, -1:], normed, normed))
+        return last + block.ls_2(block.mlp(block.ln_2(last)))
+
+
+def _skip_unpooled_positions(clip: Any) -> None:
+    """A text tower that reads only its last position need not finish the others' last block."""
+    text = getattr(clip, "text", None)
+    if not isinstance(text, TextTransformer) or text.pool_type != "last":
+        return
+    blocks = text.transformer.resblocks
+    unmasked = text.attn_mask is None and not text.use_pad_mask and text.cls_emb is None
+    if unmasked and len(blocks) > 1 and type(blocks[-1]) is ResidualAttentionBlock:
+        blocks[-1] = _LastPositionOnly(blocks[-1])
+
+
+def _export_tokenizer(tokenizer: Any, texts: list[str], file: Path) -> TextInput | None:
+    """Save a tokenizer that needs no torch, if one gives the same ids as open_clip's."""
+    backend = getattr(getattr(tokenizer, "tokenizer", None), "backend_tokenizer", None)
+    clean = tokenizer.clean_fn.__name__.removeprefix("_clean_")
+    if backend is None or clean not in ("canonicalize", "lower", "whitespace"):
+        return None
+    backend.save(str(file), pretty=False)
+    text = TextInput(
+        length=tokenizer.context_length, pad_id=tokenizer.pad_token_id or 0, clean=clean
+    )
+    tokenize = text.load(file)
+    return text if np.array_equal([tokenize(each)[0] for each in texts], tokenizer(texts)) else None
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    identity, source, destination, threads = sys.argv[1:]
+    try:
+        found = Weights(BackboneId.model_validate_json(identity), Path(source))
+        convert(found, Path(destination), int(threads))
+    except CrosslensError as error:
+        sys.exit(str(error))

@@ -1,0 +1,48 @@
+"""Queries that belong to no corpus: everyday searches, and scribbles.
+
+They tune an index whose corpus has no captions, and show what an unrelated query scores.
+"""
+
+import logging
+from dataclasses import dataclass
+from importlib.resources import files
+
+from filelock import FileLock
+from safetensors.numpy import load_file, save_file
+
+from crosslens.models.arrays import Vectors
+from crosslens.models.backbone import Backbone
+from crosslens.models.files import atomically
+
+log = logging.getLogger(__name__)
+
+SCRIBBLE_COUNT = 96
+
+
+@dataclass(frozen=True)
+class GenericVectors:
+    texts: Vectors
+    scribbles: Vectors
+
+
+def generic_texts() -> list[str]:
+    return (files("crosslens.models") / "generic_queries.txt").read_text("utf-8").splitlines()
+
+
+def generic_vectors(backbone: Backbone) -> GenericVectors:
+    """The backbone's vectors for them, computed once and cached."""
+    file = backbone.folder / "generic-1.safetensors"
+    if not file.exists():
+        from crosslens.corpus.sketches import scribbles
+
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{file}.lock"):
+            if not file.exists():
+                log.info("Calibrating %s. This happens once.", backbone.id.name)
+                vectors = {
+                    "texts": backbone.encode_texts(generic_texts()),
+                    "scribbles": backbone.encode_pictures(scribbles(SCRIBBLE_COUNT)),
+                }
+                with atomically(file) as scratch:
+                    save_file(vectors, scratch)
+    return GenericVectors(**load_file(file))
