@@ -1,0 +1,1 @@
+"""Collections: the catalogue, stored vectors, FAISS indexes, and search over them."""

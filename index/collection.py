@@ -1,0 +1,284 @@
+"""A collection, as Python programs, the command line and the HTTP service all use it."""
+
+import io
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+from PIL import Image
+
+from crosslens.corpus.embeddings import is_embeddings_folder
+from crosslens.corpus.errors import CrosslensError, InputError
+from crosslens.corpus.records import Findings, Metadata, SourceOptions, sentence
+from crosslens.corpus.sources import read_source
+from crosslens.index import maintenance, sources
+from crosslens.index.building import MAX_UNINDEXED
+from crosslens.index.catalogue import Catalogue, check_can_create, create_catalogue, is_collection
+from crosslens.index.items import (
+    Batch,
+    Item,
+    ItemPage,
+    Listing,
+    apply_batch,
+    get_items,
+    list_items,
+    read_thumbnail,
+)
+from crosslens.index.query import Answer, Query
+from crosslens.index.reports import CollectionInfo, RunReport, describe
+from crosslens.index.search import search
+from crosslens.index.sync import Progress, Run
+from crosslens.index.views import Views
+from crosslens.models.loading import check_same_model, find_model, load_model
+from crosslens.models.model import Model
+from crosslens.models.settings import DEFAULT_MODEL, Runtime, load_settings
+
+log = logging.getLogger(__name__)
+
+PathLike = str | os.PathLike[str]
+PictureLike = PathLike | bytes | Image.Image
+
+
+class Collection:
+    """Items that can be searched by text, picture and sketch. Safe to share between threads.
+
+    `model` is needed only to create a collection with another model than the default, or to say
+    where a model's folder has moved. A collection refuses any other weights than its own.
+    """
+
+    def __init__(
+        self,
+        folder: PathLike,
+        *,
+        model: PathLike | None = None,
+        runtime: Runtime | None = None,
+        create: bool = False,
+    ) -> None:
+        folder = Path(folder).expanduser()
+        self.name = Path(os.path.abspath(folder)).name  # noqa: PTH100 (a link keeps its own name)
+        self._settings = load_settings(model=model and os.fspath(model), runtime=runtime)
+        named = self._settings.model
+        if create and not is_collection(folder):
+            check_can_create(folder)
+            found = find_model(named or DEFAULT_MODEL, self._settings)
+            create_catalogue(folder, load_model(found, self._settings))
+        self.catalogue = Catalogue(folder)
+        self._model_id = self.catalogue.model_id
+        if named:
+            self._model_id = check_same_model(self._model_id, find_model(named, self._settings))
+        self._model: Model | None = None
+        self._loading_model = threading.Lock()
+        self.views = Views(self.catalogue)
+        self._upkeep: threading.Thread | None = None
+        self._starting_upkeep = threading.Lock()
+
+    @property
+    def model(self) -> Model:
+        with self._loading_model:
+            if not self._model:
+                self._model = load_model(self._model_id, self._settings, self.catalogue.folder)
+            return self._model
+
+    def search(self, query: Query | None = None, /, **fields: Any) -> Answer:
+        """Search with a `Query`, or with its fields: `search(text="a dog", k=5)`.
+
+        Here `image` and `sketch` also take a path or a Pillow image.
+        """
+        query = query or Query.checked(_with_files_read(fields))
+        answer = search(self.catalogue, self.views, self.model, query)
+        if self.views.damaged:
+            self._update_indexes_soon()
+        return answer
+
+    def index(
+        self,
+        source: PathLike,
+        *,
+        prune: bool = False,
+        restore: bool = False,
+        recall: float | None = None,
+        progress: Progress = lambda done, total: None,
+        **options: Any,
+    ) -> RunReport:
+        """Add, update and remove items to match `source`, encoding only new content.
+
+        `options` are the fields of `SourceOptions`, and are remembered for later runs.
+        `restore` brings back this source's items that were deleted through the API.
+        """
+        started, location = time.monotonic(), Path(source).expanduser().resolve()
+        if recall is not None and not 0.5 <= recall <= 1:
+            raise InputError("The recall target must lie between 0.5 and 1.")
+        with self.catalogue.lock("run", 0, "Another index run"):
+            with self.catalogue.read() as db:
+                known = sources.source_at(db, self.catalogue.folder, location)
+            chosen = (known.options if known else SourceOptions()).updated(options)
+            findings = Findings()
+            records = read_source(location, chosen, findings)
+            first = next(records)  # A missing or empty source fails before it is registered.
+            run = Run(self.catalogue, location, chosen, findings)
+            if restore:
+                run.restore_deleted()
+            if changed := run.plan(chain([first], records)):
+                run.apply(changed, self.model, progress)
+            del changed  # Building the index needs the memory more.
+            report = run.finish(prune, started)
+            if recall is not None:
+                with self.catalogue.write() as db:
+                    db.execute("UPDATE collection SET recall_target = ?", [recall])
+            maintenance.update_indexes(self.catalogue, self.views, lambda: self.model, tolerance=0)
+        return report
+
+    def put(
+        self,
+        id: str,
+        *,
+        image: PictureLike | None = None,
+        text: str | None = None,
+        metadata: Metadata | None = None,
+    ) -> Item:
+        """Add or replace a picture, a text, or a picture with its caption."""
+        item = {"id": id, "image": image, "text": text, "metadata": metadata or {}}
+        return self.write(put=[item])[0]
+
+    def patch(self, id: str, metadata: Metadata) -> Item:
+        """Set metadata fields; None removes one. Index runs keep these edits."""
+        return self.write(patch=[{"id": id, "metadata": metadata}])[0]
+
+    def delete(self, *ids: str) -> None:
+        """Delete items. Their files stay, and index runs do not bring them back."""
+        self.write(delete=ids)
+
+    def write(
+        self,
+        batch: Batch | None = None,
+        /,
+        *,
+        put: Iterable[dict[str, Any]] = (),
+        patch: Iterable[dict[str, Any]] = (),
+        delete: Iterable[str] = (),
+    ) -> list[Item]:
+        """Apply many changes, all or none. They are on disk and searchable on return."""
+        batch = batch or Batch.checked(
+            {"put": list(map(_with_files_read, put)), "patch": patch, "delete": delete}
+        )
+        written = apply_batch(self.catalogue, self.model if batch.put else None, batch)
+        self._update_indexes_soon()
+        return written
+
+    def get(self, id: str) -> Item:
+        return self.get_many([id])[0]
+
+    def get_many(self, ids: Iterable[str]) -> list[Item]:
+        with self.catalogue.read() as db:
+            return get_items(db, list(ids))
+
+    def page(self, **listing: Any) -> ItemPage:
+        """A page of items, oldest first. Takes `filter`, `limit` and `cursor`."""
+        with self.catalogue.read() as db:
+            return list_items(db, Listing.checked(listing))
+
+    def items(self, filter: dict[str, Any] | None = None) -> Iterator[Item]:
+        cursor: str | None = "0"
+        while cursor:
+            page = self.page(filter=filter, cursor=cursor, limit=1000)
+            yield from page.items
+            cursor = page.next_cursor
+
+    def thumbnail(self, item: str | int) -> bytes:
+        """The JPEG of an item, by id or by number."""
+        number = self.get(item).number if isinstance(item, str) else item
+        with self.catalogue.read() as db:
+            return read_thumbnail(db, number)
+
+    def info(self) -> CollectionInfo:
+        return describe(self.catalogue, self.name)
+
+    def move_source(self, name: str, location: PathLike) -> None:
+        """Say where a source now lives. Its items keep their ids and vectors."""
+        sources.move_source(self.catalogue, name, Path(location))
+
+    def remove_source(self, name: str) -> int:
+        """Forget a source and its items, and return how many there were."""
+        return sources.remove_source(self.catalogue, name)
+
+    def backup(self, destination: PathLike) -> None:
+        maintenance.backup(self.catalogue, Path(destination))
+
+    def compact(self) -> int:
+        """Erase what deleted items left on disk, and return the bytes saved."""
+        return maintenance.compact(self.catalogue, lambda: self.model)
+
+    def warm_up(self) -> None:
+        """Load now what the first query of each kind would otherwise wait for."""
+        self.model.warm_up()
+        self._update_indexes_soon()
+
+    def close(self) -> None:
+        if self._upkeep:
+            self._upkeep.join()
+        self.catalogue.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _update_indexes_soon(self) -> None:
+        with self.views.read() as (db, view):
+            stale = maintenance.stale_kinds(db, view, MAX_UNINDEXED)
+        with self._starting_upkeep:
+            if stale and not (self._upkeep and self._upkeep.is_alive()):
+                self._upkeep = threading.Thread(
+                    target=self._update_indexes, name="crosslens-upkeep"
+                )
+                self._upkeep.start()
+
+    def _update_indexes(self) -> None:
+        try:
+            maintenance.update_indexes(
+                self.catalogue, self.views, lambda: self.model, MAX_UNINDEXED
+            )
+        except CrosslensError as error:  # Search stays right without it, only slower.
+            log.warning("The index of %s was not updated. %s", self.name, error)
+
+
+def _with_files_read(fields: dict[str, Any]) -> dict[str, Any]:
+    """Paths are read only here, in the Python API: nothing sent over HTTP can name a file."""
+    return fields | {name: _read(fields[name]) for name in ("image", "sketch") if name in fields}
+
+
+def _read(picture: Any) -> Any:
+    if isinstance(picture, Image.Image):
+        picture.save(
+            output := io.BytesIO(),
+            "TIFF" if picture.mode in ("CMYK", "F", "I") else "PNG",
+            exif=picture.getexif(),
+        )
+        return output.getvalue()
+    if not isinstance(picture, str | os.PathLike):
+        return picture
+    try:
+        return Path(picture).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {picture}: {sentence(error)}") from None
+
+
+def open_for_indexing(
+    source: PathLike, folder: PathLike, model: str | None, runtime: Runtime | None, **options: Any
+) -> Collection:
+    """Open or create a collection. A bad source creates and downloads nothing."""
+    if not is_collection(Path(folder)):
+        location = Path(source)
+        if location.resolve() == Path(folder).resolve():
+            raise InputError("The collection needs a folder of its own, apart from the source.")
+        check_can_create(Path(folder))
+        next(read_source(location, SourceOptions().updated(options), Findings()))
+        if is_embeddings_folder(location) and not load_settings(model=model).model:
+            raise InputError("An embeddings folder does not name its model; give it with --model.")
+    return Collection(folder, model=model, runtime=runtime, create=True)

@@ -1,0 +1,72 @@
+"""Cursors hold all that the next page needs, so that any process can continue, at any time."""
+
+import base64
+import hashlib
+import struct
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic_core import to_json
+
+from crosslens.corpus.errors import CursorExpiredError, InputError
+from crosslens.index.query import Query
+from crosslens.models.arrays import Vectors
+
+_HEADER = struct.Struct("<8s8sfqqq?")
+
+
+@dataclass(frozen=True)
+class Cursor:
+    vector: Vectors
+    """Encoding the query again could differ in the last digits, and so reorder results."""
+    truncated: bool
+    newest_part: int
+    """Parts written after the first page are left out, so a replaced item cannot show twice."""
+    shown: int = 0
+    last_score: float = np.inf
+    last_part: int = 0
+
+    def write(self, ranking: str, query: Query) -> str:
+        position = (self.last_score, self.last_part, self.newest_part, self.shown, self.truncated)
+        body = (
+            _HEADER.pack(*_digests(ranking, query), *position) + self.vector.astype("<f2").tobytes()
+        )
+        return base64.urlsafe_b64encode(body + _checksum(body)).decode().rstrip("=")
+
+
+def read_cursor(ranking: str, query: Query, dimension: int) -> Cursor:
+    """`ranking` names the collection and its model: a cursor lasts as long as they do."""
+    invalid = InputError("The cursor is not one that crosslens gave out.")
+    try:
+        data = base64.urlsafe_b64decode(f"{query.cursor}==")
+        of_ranking, of_query, score, part, newest, shown, truncated = _HEADER.unpack_from(data)
+        vector = np.frombuffer(data[_HEADER.size : -4], "<f2").astype(np.float32)
+    except (ValueError, struct.error):
+        raise invalid from None
+    if data[-4:] != _checksum(data[:-4]) or shown < 0 or not np.isfinite(vector).all():
+        raise invalid
+    expected_ranking, expected_query = _digests(ranking, query)
+    if of_ranking != expected_ranking or len(vector) != dimension:
+        raise CursorExpiredError(
+            "The cursor has expired: the collection was rebuilt. Search again."
+        )
+    if of_query != expected_query:
+        raise InputError("The cursor belongs to another query; only k may change between pages.")
+    return Cursor(vector, truncated, newest, shown, score, part)
+
+
+def _digests(ranking: str, query: Query) -> tuple[bytes, bytes]:
+    asked = hashlib.sha256()
+    for name, value in query:
+        if name not in ("k", "cursor"):
+            asked.update(value if isinstance(value, bytes) else _canonical(value))
+    return hashlib.sha256(ranking.encode()).digest()[:8], asked.digest()[:8]
+
+
+def _canonical(value: object) -> bytes:
+    return to_json(dict(sorted(value.items())) if isinstance(value, dict) else value)
+
+
+def _checksum(body: bytes) -> bytes:
+    return zlib.crc32(body).to_bytes(4)

@@ -1,0 +1,161 @@
+"""Turn records into entries that are ready to store: hash, decode and encode what is new."""
+
+import hashlib
+import json
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosslens.corpus.errors import InputError, ModelError
+from crosslens.corpus.pictures import make_thumbnail
+from crosslens.corpus.records import Metadata, Record, sentence
+from crosslens.index.catalogue import Catalogue, Kind
+from crosslens.models.arrays import Vectors, unit
+from crosslens.models.backbone import Backbone
+from crosslens.models.towers import Input
+
+
+@dataclass(slots=True)
+class Content:
+    """Whole even when already stored, since a deletion may come between preparing and storing."""
+
+    kind: Kind
+    hash: bytes
+    text: str | None = None
+    facts: Metadata = field(default_factory=dict)
+    thumbnail: bytes | None = None
+    vector: Vectors | None = None
+    waiting_input: Input | None = None
+    encoded: bool = False
+
+
+@dataclass(slots=True)
+class Entry:
+    record: Record
+    contents: list[Content] = field(default_factory=list)
+    metadata: Metadata = field(default_factory=dict)
+    error: str | None = None
+
+
+Known = Callable[[Kind, bytes], Content | None]
+"""Finds content that was encoded before, by its hash."""
+
+
+class Preparer:
+    def __init__(self, backbone: Backbone, known: Known, gps: bool = False) -> None:
+        self._backbone, self._known, self._gps = backbone, known, gps
+
+    def stream(self, records: Sequence[Record]) -> Iterator[list[Entry]]:
+        """Entries in order, in flat memory. While some workers encode, another is decoding."""
+        tower = self._backbone.image_tower
+        workers = tower.streams + 1
+        pending: deque[Future[list[Entry]]] = deque()
+        pool = ThreadPoolExecutor(workers, "crosslens-prepare")
+        try:
+            start = 0
+            while start < len(records):
+                only_vectors = records[start].vectors and not records[start].read
+                size = 512 if only_vectors else max(tower.batch_size, 4)
+                pending.append(pool.submit(self.prepare, records[start : start + size]))
+                start += size
+                if len(pending) > 2 * workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def prepare(self, records: Sequence[Record]) -> list[Entry]:
+        """An entry for each record. One that cannot be read has an `error`, and costs no other."""
+        contents: dict[bytes, Content] = {}
+        entries = [self._entry(record, contents) for record in records]
+        towers = {"image": self._backbone.image_tower, "text": self._backbone.text_tower}
+        for kind, tower in towers.items():
+            new = [each for each in contents.values() if each.kind == kind and each.vector is None]
+            inputs = [each.waiting_input for each in new if each.waiting_input is not None]
+            for content, vector in zip(new, tower.encode(inputs) if new else (), strict=True):
+                content.vector, content.waiting_input, content.encoded = vector, None, True
+        return entries
+
+    def _entry(self, record: Record, contents: dict[bytes, Content]) -> Entry:
+        entry = Entry(record)
+        try:
+            given = record.vectors() if record.vectors else {}
+            if record.read or "image" in given:
+                picture, position = self._picture(record, given.get("image"), contents)
+                entry.contents.append(picture)
+                entry.metadata = picture.facts | position
+            for text in record.texts or [""] * ("text" in given):
+                if "text" in given or not given:
+                    entry.contents.append(self._text(text, given.get("text"), contents))
+        except (InputError, OSError) as error:
+            return Entry(record, error=sentence(error))
+        entry.metadata |= record.metadata
+        return entry
+
+    def _picture(
+        self, record: Record, given: NDArray[Any] | None, contents: dict[bytes, Content]
+    ) -> tuple[Content, Metadata]:
+        data = record.read() if record.read else b""
+        content = self._content("image", data, given, contents)
+        if not record.read or (content.thumbnail is not None and not self._gps):
+            return contents.setdefault(content.hash, content), {}
+        picture = self._backbone.decode(data)
+        content.facts, content.thumbnail = picture.facts, make_thumbnail(picture.pixels)
+        if content.vector is None:
+            content.waiting_input = self._backbone.resize(picture.pixels)
+        return contents.setdefault(content.hash, content), picture.position if self._gps else {}
+
+    def _text(
+        self, text: str, given: NDArray[Any] | None, contents: dict[bytes, Content]
+    ) -> Content:
+        content = self._content("text", text.encode(), given, contents)
+        content.text = text
+        if content.vector is None:
+            content.waiting_input = self._backbone.load_tokenizer()(text)[0]
+        return contents.setdefault(content.hash, content)
+
+    def _content(
+        self, kind: Kind, data: bytes, given: NDArray[Any] | None, contents: dict[bytes, Content]
+    ) -> Content:
+        digest = hashlib.sha256(kind.encode())
+        digest.update(data)
+        if given is not None:
+            digest.update(given.tobytes())
+            return Content(kind, digest.digest(), vector=self._checked(given))
+        key = digest.digest()
+        return contents.get(key) or self._known(kind, key) or Content(kind, key)
+
+    def _checked(self, vector: NDArray[Any]) -> Vectors:
+        if len(vector) != self._backbone.dimension:
+            raise ModelError(
+                f"The source's vectors have {len(vector)} dimensions, but "
+                f"{self._backbone.id.name} makes {self._backbone.dimension}."
+            )
+        if not np.isfinite(vector).all() or not vector.any():
+            raise InputError("Its vector is zero or not finite.")
+        return unit(vector)
+
+
+def stored_content(catalogue: Catalogue, kind: Kind, key: bytes) -> Content | None:
+    with catalogue.read() as db:
+        generation = catalogue.generation(db)
+        found = db.execute(
+            """SELECT facts, jpeg, row FROM contents
+            JOIN vectors ON vectors.content = id AND store = ?
+            LEFT JOIN thumbnails ON thumbnails.content = id WHERE hash = ?""",
+            [generation.store, key],
+        ).fetchone()
+        if not found:
+            return None
+        facts, thumbnail, row = found
+        try:
+            vector = generation.backbone.mapped[row].astype(np.float32)
+        except FileNotFoundError:  # Compaction has just replaced the file.
+            return None
+        return Content(kind, key, facts=json.loads(facts), thumbnail=thumbnail, vector=vector)

@@ -1,0 +1,73 @@
+"""What a collection says about itself, and about its last index run."""
+
+from pydantic import BaseModel, Field
+
+from crosslens.index.catalogue import FORMAT_VERSION, KINDS, Catalogue, scalar
+from crosslens.index.fields import FieldSummary, summarise_fields
+from crosslens.index.index_files import IndexDescription, index_descriptions
+from crosslens.index.sources import list_sources
+from crosslens.models.model import ModelId
+
+
+class RunReport(BaseModel):
+    source: str
+    added: int = 0
+    updated: int = 0
+    renamed: int = 0
+    removed: int = 0
+    unchanged: int = 0
+    deleted_earlier: int = Field(0, description="Files whose items the API deleted or replaced.")
+    pictures_encoded: int = 0
+    texts_encoded: int = 0
+    kept: dict[str, int] = Field({}, description="Items whose files are gone, counted by reason.")
+    skipped: dict[str, str] = Field({}, description="File name to reason.")
+    unsupported: list[str] = []
+    finished: str = ""
+    seconds: float = 0
+
+    @property
+    def changed_anything(self) -> bool:
+        return bool(self.added or self.updated or self.renamed or self.removed)
+
+
+class SourceInfo(BaseModel):
+    name: str
+    id_prefix: str
+    location: str | None = Field(description="Null over HTTP, which reveals no server paths.")
+
+
+class CollectionInfo(BaseModel):
+    name: str
+    format_version: int
+    model: ModelId
+    items: int
+    pictures: int
+    texts: int
+    recall_target: float
+    indexes: dict[str, IndexDescription]
+    sources: list[SourceInfo]
+    fields: dict[str, FieldSummary]
+    last_run: RunReport | None
+
+
+def describe(catalogue: Catalogue, name: str) -> CollectionInfo:
+    with catalogue.read() as db:
+        count_parts = "SELECT count(*) FROM parts WHERE kind = ?"
+        pictures, texts = (scalar(db, count_parts, kind) for kind in KINDS)
+        target, last_run = db.execute("SELECT recall_target, last_run FROM collection").fetchone()
+        return CollectionInfo(
+            name=name,
+            format_version=FORMAT_VERSION,
+            model=catalogue.model_id,
+            items=scalar(db, "SELECT count(*) FROM items"),
+            pictures=pictures,
+            texts=texts,
+            recall_target=target,
+            indexes=index_descriptions(db, catalogue.generation(db)),
+            sources=[
+                SourceInfo(name=each.name, id_prefix=each.prefix, location=str(each.location))
+                for each in list_sources(db, catalogue.folder)
+            ],
+            fields=summarise_fields(db),
+            last_run=last_run and RunReport.model_validate_json(last_run),
+        )
