@@ -1,0 +1,3 @@
+from crosslens.cli.main import main
+
+main()

@@ -1,0 +1,27 @@
+"""Run a command, and turn what the user can fix into one sentence and an exit status."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from crosslens.cli.parser import build_parser
+from crosslens.corpus.errors import CrosslensError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = build_parser().parse_args(arguments)
+    log = logging.getLogger("crosslens")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    module, function = options.command.split(":")
+    try:
+        getattr(import_module(f"crosslens.cli.{module}"), function)(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (CrosslensError, OSError) as error:
+        sys.exit(f"crosslens: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

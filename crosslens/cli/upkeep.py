@@ -1,0 +1,59 @@
+"""Commands that look after a collection."""
+
+from argparse import Namespace
+
+from crosslens.cli.output import counted, show
+from crosslens.index.collection import Collection
+from crosslens.index.index_files import IndexDescription
+
+
+def info(options: Namespace) -> None:
+    with Collection(options.collection) as collection:
+        about = collection.info()
+    if options.json:
+        return print(about.model_dump_json())
+    contents = f"{counted(about.pictures, 'picture')} and {counted(about.texts, 'text')}"
+    show(f"{about.name}: {counted(about.items, 'item')}, with {contents}")
+    show(f"Model: {about.model}, revision {about.model.backbone.revision or 'none'}")
+    show(f"Format version: {about.format_version}")
+    for kind, index in about.indexes.items():
+        show(f"Index of {kind}s: {_described(index)}")
+    for source in about.sources:
+        show(f"Source {source.name}: {source.location}")
+    show(f"Fields: {', '.join(about.fields) or 'none'}")
+    if run := about.last_run:
+        show(
+            f"Last run: {run.source} at {run.finished}, {counted(len(run.skipped), 'file')} skipped"
+        )
+
+
+def _described(index: IndexDescription) -> str:
+    if index.method == "exact":
+        return f"exact ({index.factory}), recall 1"
+    recall = ", ".join(f"{kind} {value:.3f}" for kind, value in index.recall.items())
+    return (
+        f"{index.factory}, {index.lists_searched} lists searched, {index.rescored} rescored; "
+        f"recall@10 by kind of query: {recall} (target {index.recall_target})"
+    )
+
+
+def backup(options: Namespace) -> None:
+    with Collection(options.collection) as collection:
+        collection.backup(options.destination)
+    show(f"Backed up to {options.destination}.")
+
+
+def compact(options: Namespace) -> None:
+    with Collection(options.collection) as collection:
+        show(f"Reclaimed {collection.compact() / 1e6:,.1f} MB.")
+
+
+def move_source(options: Namespace) -> None:
+    with Collection(options.collection) as collection:
+        collection.move_source(options.name, options.location)
+    show(f"{options.name} is now read from {options.location}.")
+
+
+def remove_source(options: Namespace) -> None:
+    with Collection(options.collection) as collection:
+        show(f"Removed {counted(collection.remove_source(options.name), 'item')}.")

@@ -1,0 +1,1 @@
+"""The HTTP service: routes parse a request, call a collection, and format its answer."""

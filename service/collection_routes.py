@@ -1,0 +1,44 @@
+"""What the server holds, and whether it is ready."""
+
+from fastapi import APIRouter, Request
+from fastapi.responses import RedirectResponse
+from pydantic import BaseModel
+
+from crosslens.index.reports import CollectionInfo
+from crosslens.service.context import InCollection
+
+router = APIRouter(tags=["collections"])
+
+
+class CollectionName(BaseModel):
+    name: str
+
+
+class Collections(BaseModel):
+    collections: list[CollectionName]
+
+
+@router.get("/v1/collections")
+async def list_collections(request: Request) -> Collections:
+    names = request.app.state.collections
+    return Collections(collections=[CollectionName(name=name) for name in names])
+
+
+@router.get("/v1/collections/{name}")
+def describe_collection(context: InCollection) -> CollectionInfo:
+    """Counts, model, index, fields with their values, and the last run with its skipped files."""
+    info = context.collection.info()
+    for source in info.sources:
+        source.location = None
+    return info
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    """The server listens only once its models are warm, so any answer means full speed."""
+    return {"status": "ok"}
+
+
+@router.get("/", include_in_schema=False)
+async def home() -> RedirectResponse:
+    return RedirectResponse("docs")
