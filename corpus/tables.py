@@ -115,7 +115,7 @@ def _raw_rows(file: File, options: SourceOptions) -> Iterable[Any]:
         return parquet_rows(Path(file.path))
     text = read_text(file)
     if file.extension in ("jsonl", "ndjson"):
-        return _json_lines(text, file.name)
+        return json_lines(text, file.name)
     if file.extension == "json":
         return _json_rows(json.loads(text), file.name)
     key_columns = {*_FILE_COLUMNS, *_CAPTION_COLUMNS, column_key(options.caption_column or "text")}
@@ -131,7 +131,7 @@ def parquet_rows(path: Path) -> list[dict[str, Any]]:
         return table.read(names).to_pylist()
 
 
-def _json_lines(text: str, name: str) -> Iterator[Any]:
+def json_lines(text: str, name: str) -> Iterator[Any]:
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         try:
             if line.strip():

@@ -19,6 +19,7 @@ from crosslens.corpus.sources import read_source
 from crosslens.index import maintenance, sources
 from crosslens.index.building import MAX_UNINDEXED
 from crosslens.index.catalogue import Catalogue, check_can_create, create_catalogue, is_collection
+from crosslens.index.entries import Progress
 from crosslens.index.items import (
     Batch,
     Item,
@@ -32,7 +33,7 @@ from crosslens.index.items import (
 from crosslens.index.query import Answer, Query
 from crosslens.index.reports import CollectionInfo, RunReport, describe
 from crosslens.index.search import search
-from crosslens.index.sync import Progress, Run
+from crosslens.index.sync import Run
 from crosslens.index.views import Views
 from crosslens.models.loading import check_same_model, find_model, load_model
 from crosslens.models.model import Model

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -42,6 +42,9 @@ class Entry:
     error: str | None = None
 
 
+Progress = Callable[[int, int], None]
+"""Called with the records done so far, and the number that need work."""
+
 Known = Callable[[Kind, bytes], Content | None]
 """Finds content that was encoded before, by its hash."""
 
@@ -50,7 +53,7 @@ class Preparer:
     def __init__(self, backbone: Backbone, known: Known, gps: bool = False) -> None:
         self._backbone, self._known, self._gps = backbone, known, gps
 
-    def stream(self, records: Sequence[Record]) -> Iterator[list[Entry]]:
+    def stream(self, records: Sequence[Record]) -> Generator[list[Entry], None, None]:
         """Entries in order, in flat memory. While some workers encode, another is decoding."""
         tower = self._backbone.image_tower
         workers = tower.streams + 1

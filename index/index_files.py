@@ -2,9 +2,11 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from safetensors.numpy import load_file, save
@@ -35,6 +37,13 @@ class IndexDescription(BaseModel, frozen=True):
 class LoadedIndex:
     faiss_index: Any
     arrays: dict[str, NDArray[Any]]
+
+    def count_by_list(self, which: NDArray[np.bool_] | slice) -> NDArray[np.int64]:
+        return np.bincount(self.arrays["lists"][which], minlength=self.faiss_index.nlist)
+
+    @cached_property
+    def list_sizes(self) -> NDArray[np.int64]:
+        return self.count_by_list(slice(None))
 
 
 class DamagedIndexError(Exception):

@@ -46,7 +46,7 @@ class Selection:
         self.count = int(np.count_nonzero(mask))
         self.unindexed = shelf.indexed + np.flatnonzero(mask[shelf.indexed :])
         self._indexed = mask[: shelf.indexed]
-        self._lists = shelf.index.arrays.get("lists") if shelf.index else None
+        self._index = shelf.index
 
     @cached_property
     def positions(self) -> Integers:
@@ -60,8 +60,8 @@ class Selection:
 
     @cached_property
     def count_by_list(self) -> Integers:
-        assert self._lists is not None
-        return np.bincount(self._lists[self._indexed], minlength=1 << 16)
+        assert self._index
+        return self._index.count_by_list(self._indexed)
 
 
 @dataclass(frozen=True)
@@ -113,18 +113,22 @@ class Shelf:
     def _from_lists(self, query: Vectors, count: int, selection: Selection) -> Integers:
         assert self.index and self.description
         index, beyond_tuning = self.index.faiss_index, max(count / 11, 1)
-        lists = self.description.lists_searched * beyond_tuning**0.25
+        lists = min(int(self.description.lists_searched * beyond_tuning**0.25), index.nlist)
+        depth = self.description.rescored * beyond_tuning**0.7
         if selection.selector is not None:
-            # Search as many passing parts as an unfiltered query would, however far off they lie.
+            # Scan as many passing parts as an unfiltered query would, however far off they lie,
+            # and more where the nearest lists are shut out, since far lists rank less sharply.
             _, [nearest] = index.quantizer.search(query[None], index.nlist)
             passed = selection.count_by_list[nearest].cumsum()
-            needed = min(lists * self.indexed / index.nlist, passed[-1])
-            lists = max(lists, np.searchsorted(passed, needed) + 1)
-        options = faiss.SearchParametersIVF(
-            nprobe=min(int(lists), index.nlist), sel=selection.selector
-        )
-        depth = int(max(self.description.rescored * beyond_tuning**0.7, 2 * count))
-        _, [found] = index.search(query[None], depth, params=options)
+            usual = self.index.list_sizes[nearest[:lists]].sum().clip(1)
+            shut_out = 1 - passed[lists - 1] / usual
+            needed = min(usual * (1 + 2 * shut_out), passed[-1])
+            lists, depth = (
+                max(lists, int(np.searchsorted(passed, needed)) + 1),
+                depth * (1 + shut_out),
+            )
+        options = faiss.SearchParametersIVF(nprobe=lists, sel=selection.selector)
+        _, [found] = index.search(query[None], max(int(depth), 2 * count), params=options)
         return found[found >= 0]
 
     def _best(self, query: Vectors, positions: Integers, count: int) -> Ranking:

@@ -3,22 +3,19 @@
 import hashlib
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from crosslens.corpus.records import Findings, Record, SourceOptions
 from crosslens.index.catalogue import Catalogue, scalar
-from crosslens.index.entries import Entry, Preparer, stored_content
+from crosslens.index.entries import Entry, Preparer, Progress, stored_content
 from crosslens.index.removals import is_unreadable, sort_missing
 from crosslens.index.reports import RunReport
 from crosslens.index.sources import register_source
 from crosslens.index.writer import Writer, writing
 from crosslens.models.model import Model
-
-Progress = Callable[[int, int], None]
-"""Called with the records done so far, and the number that need work."""
 
 _COMMIT_SECONDS = 2.0
 _COMMIT_ENTRIES = 10_000

@@ -20,7 +20,7 @@ from crosslens.corpus.pictures import WORKING_SIDE, Picture, decode_picture
 from crosslens.models.arrays import Vectors
 from crosslens.models.files import atomically, remove
 from crosslens.models.inputs import Inputs, PictureInput, Tokenize
-from crosslens.models.settings import Settings
+from crosslens.models.settings import Runtime, Settings
 from crosslens.models.towers import Tower
 from crosslens.models.weights import BackboneId, Weights, find_weights
 
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Backbone:
     id: BackboneId
+    runtime: Runtime
     dimension: int
     folder: Path
     """Where things computed once for these weights are cached."""
@@ -88,6 +89,7 @@ def _on_torch(weights: Weights, folder: Path, settings: Settings) -> Backbone:
     text_tower = runtime.TorchTower(runtime.TextModule(clip))
     return Backbone(
         id=weights.id,
+        runtime="torch",
         dimension=text_tower.encode([tokenize("")[0]]).shape[1],
         folder=folder,
         precision={name: {"precision": "f32", "cosine": 1} for name in ("image", "text")},
@@ -124,6 +126,7 @@ def _on_openvino(identity: BackboneId, folder: Path, settings: Settings) -> Back
 
     return Backbone(
         id=identity,
+        runtime="openvino",
         dimension=inputs.dimension,
         folder=folder,
         precision=json.loads((build / "check.json").read_bytes()),

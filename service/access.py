@@ -72,7 +72,7 @@ class Gate:
         return 401, "Send the key as Authorization: Bearer, or use a link that has not expired."
 
     def _host_allowed(self, header: str) -> bool:
-        """A web page can point a name of its own at this server, but not an address or localhost."""
+        """A web page can point its own name at this server, but not an address or localhost."""
         settings = self._settings
         host = header[1:].partition("]")[0] if header[:1] == "[" else header.partition(":")[0]
         if is_loopback(host.lower()) or {host.lower(), "*"} & set(settings.allowed_hosts):
@@ -81,7 +81,7 @@ class Gate:
             return False
         with suppress(ValueError):
             return bool(ipaddress.ip_address(host))
-        # With a key such a page gains nothing, and services are reached by names that we cannot know.
+        # With a key such a page gains nothing, and we cannot know a service's names.
         return host == settings.host or bool(settings.api_key and not settings.allowed_hosts)
 
 

@@ -1,0 +1,155 @@
+"""Read DATA, a source or a collection, into cached backbone vectors."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from crosslens.corpus.errors import InputError
+from crosslens.corpus.labelled import as_sketch, class_of, is_sketch, photo_stem, sketch_records
+from crosslens.corpus.records import Findings, Record, SourceOptions
+from crosslens.corpus.sources import read_source
+from crosslens.corpus.walk import file_at, walk
+from crosslens.index.catalogue import Catalogue, is_collection, scalar
+from crosslens.index.entries import Entry, Progress
+from crosslens.index.items import Listing, list_items
+from crosslens.index.sources import list_sources
+from crosslens.index.vector_cache import encode_records
+from crosslens.models.arrays import Modality, Vectors
+from crosslens.models.backbone import Backbone
+from crosslens.models.examples import Dataset, Examples
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Data:
+    """Records, not yet encoded."""
+
+    photos: list[Record]
+    sketches: list[Record]
+    collection: Path | None = None
+
+
+def read_data(location: Path, sketches: Path | None = None) -> Data:
+    """`sketches`, a folder or a Quick, Draw! file, stands in for the data's own."""
+    findings = Findings()
+    from_collection = is_collection(location)
+    if from_collection:
+        records = _collection_records(location)
+    else:
+        records = list(read_source(location, SourceOptions(), findings))
+    photos = [record for record in records if not is_sketch(record.id)]
+    if sketches:
+        if not sketches.exists():
+            raise InputError(f"The sketches {sketches} do not exist.")
+        root = sketches.resolve()
+        files = list(walk(root, (), findings)) if root.is_dir() else [file_at(root, root.name)]
+        classes = set(map(class_of, photos))
+        drawn = [each for each in sketch_records(files, findings) if class_of(each) in classes]
+        if not drawn:
+            raise InputError(f"No sketch in {sketches} has the class of a photo in {location}.")
+    else:
+        drawn = [as_sketch(record) for record in records if is_sketch(record.id) and record.read]
+        stroke_files = [name for name in findings.unsupported if is_sketch(name)]
+        drawn += sketch_records([file_at(location / each, each) for each in stroke_files], findings)
+    for name, reason in findings.skipped.items():
+        log.warning("Skipped %r: %s", name, reason)
+    return Data(photos, drawn, location if from_collection else None)
+
+
+def encode_data(data: Data, backbone: Backbone, progress: Progress) -> Dataset:
+    photos = data.photos
+    stored = _stored_vectors(data.collection, backbone) if data.collection else {}
+    waiting = [record for record in photos if record.id not in stored]
+    entries = encode_records(backbone, waiting + data.sketches, progress)
+    for entry in entries:
+        if entry.error:
+            log.warning("Skipped %r: %s", entry.record.id, entry.error)
+    vectors = stored | {entry.record.id: _vectors_of(entry) for entry in entries[: len(waiting)]}
+    rows: dict[Modality, list[tuple[str, Vectors, str, str]]] = {
+        modality: [] for modality in ("image", "text", "sketch")
+    }
+    for record in photos:
+        picture, captions = vectors[record.id]
+        if picture is not None:
+            rows["image"].append((record.id, picture, class_of(record), record.id))
+            rows["text"] += [(*caption, class_of(record), record.id) for caption in captions]
+    by_stem = {(label, Path(name).stem): name for name, _, label, _ in rows["image"]}
+    for entry in entries[len(waiting) :]:
+        if (vector := _vectors_of(entry)[0]) is not None:
+            name, label = entry.record.id, class_of(entry.record)
+            rows["sketch"].append((name, vector, label, by_stem.get((label, photo_stem(name)), "")))
+    if not rows["image"]:
+        raise InputError("The data has no readable photos.")
+    return {modality: _examples(each) for modality, each in rows.items() if each}
+
+
+ItemVectors = tuple[Vectors | None, list[tuple[str, Vectors]]]
+"""An item's picture, and its captions with their texts."""
+
+
+def _vectors_of(entry: Entry) -> ItemVectors:
+    picture = next((each.vector for each in entry.contents if each.kind == "image"), None)
+    texts = [each for each in entry.contents if each.kind == "text"]
+    return picture, [(each.text or "", each.vector) for each in texts if each.vector is not None]
+
+
+def _examples(rows: list[tuple[str, Vectors, str, str]]) -> Examples:
+    names, vectors, classes, pictures = zip(*rows, strict=True)
+    return Examples(
+        np.array(names, object), np.array(vectors), np.array(classes), np.array(pictures)
+    )
+
+
+def _collection_records(folder: Path) -> list[Record]:
+    """The collection's items, with a way to read the original picture where it can be had."""
+    catalogue = Catalogue(folder)
+
+    def read_upload(number: int) -> bytes:
+        with catalogue.read() as db:
+            return scalar(db, "SELECT bytes FROM uploads WHERE item = ?", number) or b""
+
+    with catalogue.read() as db:
+        originals = {}
+        for source in list_sources(db, catalogue.folder):
+            try:
+                for record in read_source(source.location, source.options, Findings()):
+                    originals[source.prefix + record.id] = record
+            except InputError as error:  # The stored vectors may well be enough.
+                log.warning("%s", error)
+        records = []
+        for item in list_items(db, Listing.model_construct(limit=2**62)).items:
+            original = originals.get(item.id, Record(item.id))
+            if item.source is None:
+                original = Record(item.id, read=partial(read_upload, item.number))
+            records.append(
+                replace(original, id=item.id, texts=tuple(item.texts), metadata=item.metadata)
+            )
+    return records
+
+
+def _stored_vectors(folder: Path, backbone: Backbone) -> dict[str, ItemVectors]:
+    catalogue = Catalogue(folder)
+    if catalogue.model_id.backbone.fingerprint != backbone.id.fingerprint:
+        return {}
+    pictures: dict[str, Vectors] = {}
+    captions = defaultdict(list)
+    with catalogue.read() as db:
+        generation = catalogue.generation(db)
+        for item_id, kind, text, row in db.execute(
+            """SELECT items.id, kind, text, row FROM items JOIN parts ON item = number
+            JOIN contents ON contents.id = parts.content JOIN vectors USING (content)
+            WHERE store = ? ORDER BY parts.id""",
+            [generation.store],
+        ):
+            vector = generation.backbone.mapped[row].astype(np.float32)
+            if kind == "image":
+                pictures[item_id] = vector
+            else:
+                captions[item_id].append((text, vector))
+    catalogue.close()
+    return {each: (pictures.get(each), captions[each]) for each in {*pictures, *captions}}

@@ -1,0 +1,51 @@
+"""Backbone vectors of training and evaluation data, kept by content hash and nothing else."""
+
+import sqlite3
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+
+import numpy as np
+
+from crosslens.corpus.records import Record
+from crosslens.index.catalogue import Kind
+from crosslens.index.entries import Content, Entry, Preparer, Progress
+from crosslens.models.arrays import Vectors
+from crosslens.models.backbone import Backbone
+
+
+def encode_records(
+    backbone: Backbone, records: Sequence[Record], progress: Progress
+) -> list[Entry]:
+    """An entry a record, with vectors but no thumbnails. Only new content is encoded."""
+    backbone.folder.mkdir(parents=True, exist_ok=True)
+    file = backbone.folder / f"vectors-{backbone.runtime}.sqlite"
+    one_user = threading.Lock()
+    with closing(sqlite3.connect(file, timeout=60, check_same_thread=False)) as db:
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("CREATE TABLE IF NOT EXISTS vectors (hash BLOB PRIMARY KEY, vector BLOB)")
+
+        def known(kind: Kind, key: bytes) -> Content | None:
+            with one_user:
+                row = db.execute("SELECT vector FROM vectors WHERE hash = ?", [key]).fetchone()
+            return row and Content(kind, key, thumbnail=b"", vector=_widened(row[0]))
+
+        entries: list[Entry] = []
+        progress(0, len(records))
+        with closing(Preparer(backbone, known).stream(records)) as batches:
+            for batch in batches:
+                new = [each for entry in batch for each in entry.contents if each.encoded]
+                rows = [(each.hash, np.asarray(each.vector, "<f2").tobytes()) for each in new]
+                with one_user, db:
+                    db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+                for content, (_, stored) in zip(new, rows, strict=True):
+                    # Rounded as stored, so that a first run and a later one agree exactly.
+                    content.vector, content.thumbnail = _widened(stored), None
+                entries += batch
+                progress(len(entries), len(records))
+        return entries
+
+
+def _widened(stored: bytes) -> Vectors:
+    return np.frombuffer(stored, "<f2").astype(np.float32)

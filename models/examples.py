@@ -1,0 +1,30 @@
+"""Data as training and metrics see it: plain arrays of backbone vectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosslens.models.arrays import Modality, Vectors
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The pictures, the captions or the sketches of a data set."""
+
+    names: NDArray[np.object_]
+    """Ids; for captions, their texts."""
+    vectors: Vectors
+    classes: NDArray[np.str_]
+    """Empty where there is none."""
+    pictures: NDArray[np.str_]
+    """The id of the picture that each is, describes or was drawn from. Empty if unknown."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def where(self, keep: NDArray[np.bool_ | np.int64]) -> "Examples":
+        return Examples(*(column[keep] for column in vars(self).values()))
+
+
+Dataset = dict[Modality, Examples]
