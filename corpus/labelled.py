@@ -1,17 +1,13 @@
 """A source as training and evaluation data: photos with captions and classes, and sketches."""
 
-import io
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from crosslens.corpus.errors import InputError
-from crosslens.corpus.records import Findings, Record
-from crosslens.corpus.sketches import read_sketch
+from crosslens.corpus.records import Record
 from crosslens.corpus.tables import json_lines, read_text
 from crosslens.corpus.walk import PICTURE_EXTENSIONS, File
 
@@ -46,34 +42,17 @@ def photo_stem(sketch_id: str) -> str:
 
 
 def as_sketch(record: Record) -> Record:
-    """The same record, reading as the picture that a sketch query would show the encoder."""
-    read = record.read
-    assert read
-    return replace(record, read=lambda: _normalised(read()), texts=(), vectors=None)
+    return replace(record, is_sketch=True, texts=(), vectors=None)
 
 
-def sketch_records(files: list[File], findings: Findings) -> Iterator[Record]:
+def sketch_records(files: list[File]) -> Iterator[Record]:
     """Sketches from pictures, and from Quick, Draw! files with a drawing a line."""
     for file in files:
         if file.extension in PICTURE_EXTENSIONS:
-            yield as_sketch(Record(file.name, read=file.read))
+            yield Record(file.name, read=file.read, is_sketch=True)
         elif file.extension == "ndjson":
             for number, row in enumerate(json_lines(read_text(file), file.name), 1):
-                if not isinstance(row, dict) or "drawing" not in row:
-                    findings.skipped[f"{file.name}#{number}"] = "It has no drawing."
-                    continue
-                label = {"label": row.get("word", Path(file.name).stem)}
-                read = partial(_drawn, row["drawing"])
-                yield Record(f"{file.name}#{number}", read=read, metadata=label)
-
-
-def _drawn(drawing: Any) -> bytes:
-    try:
-        return _normalised(json.loads(drawing) if isinstance(drawing, str) else drawing)
-    except (TypeError, ValueError, KeyError) as error:
-        raise InputError(f"Its drawing is not a list of strokes: {error}") from None
-
-
-def _normalised(sketch: Any) -> bytes:
-    read_sketch(sketch).convert("L").save(output := io.BytesIO(), "BMP")
-    return output.getvalue()
+                word = row.get("word") if isinstance(row, dict) else None
+                label = {"label": word or Path(file.name).stem}
+                read = partial(str.encode, json.dumps(row))
+                yield Record(f"{file.name}#{number}", read=read, metadata=label, is_sketch=True)

@@ -38,13 +38,13 @@ class Picture:
     """Where it was taken. Kept apart from `facts`, so that it is stored only on request."""
 
 
-def decode_picture(data: bytes, side: int = WORKING_SIDE) -> Picture:
+def decode_picture(data: bytes, side: int = WORKING_SIDE, background: str = "white") -> Picture:
     """Decode a file's bytes, keeping at least about `side` pixels each way where it has them."""
     if not data:
         raise InputError("The file is empty.")
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
-            return _decode(image, side, len(data))
+            return _decode(image, side, background, len(data))
     except InputError:
         raise
     except UnidentifiedImageError:
@@ -70,7 +70,7 @@ def _too_large() -> InputError:
     return InputError(f"The picture has more than {MAX_PIXELS // 10**6} megapixels.")
 
 
-def _decode(image: Image.Image, side: int, size_bytes: int) -> Picture:
+def _decode(image: Image.Image, side: int, background: str, size_bytes: int) -> Picture:
     if image.width * image.height > MAX_PIXELS:
         raise _too_large()
     long_side, short_side = max(image.size), min(image.size)
@@ -79,7 +79,7 @@ def _decode(image: Image.Image, side: int, size_bytes: int) -> Picture:
     with _one_large_picture if image.width * image.height > _LARGE_PIXELS else nullcontext():
         frame = _representative_frame(image)
         frame.load()
-        pixels = _shrink_to_rgb(frame, side)
+        pixels = _shrink_to_rgb(frame, side, background)
         exif = _read_exif(image)
         taken, position = _taken(exif), _position(exif)
         pixels.getexif()[ExifTags.Base.Orientation] = exif.get(ExifTags.Base.Orientation, 1)
@@ -108,7 +108,7 @@ def _representative_frame(image: Image.Image) -> Image.Image:
     return max(map(frame_at, numbers), key=lambda frame: sum(ImageStat.Stat(frame).stddev))
 
 
-def _shrink_to_rgb(image: Image.Image, side: int) -> Image.Image:
+def _shrink_to_rgb(image: Image.Image, side: int, background: str) -> Image.Image:
     """Convert and shrink in strips, so that a panorama is never held twice at full size."""
     factor = max(min(image.size) // side, 1)
     rows = max(_STRIP_PIXELS // image.width // factor, 1) * factor
@@ -120,7 +120,7 @@ def _shrink_to_rgb(image: Image.Image, side: int) -> Image.Image:
             low, high = value_range
             levels = (np.asarray(strip, np.float32) - low) * (255 / (high - low))
             strip = Image.fromarray(np.nan_to_num(levels).round().astype(np.uint8))
-        result.paste(_to_rgb(strip).reduce(factor), (0, top // factor))
+        result.paste(_to_rgb(strip, background).reduce(factor), (0, top // factor))
     return result
 
 
@@ -134,7 +134,7 @@ def _value_range(image: Image.Image) -> tuple[float, float] | None:
     return None
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def _to_rgb(image: Image.Image, background: str = "white") -> Image.Image:
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         with suppress(ImageCms.PyCMSError):
             srgb = ImageCms.createProfile("sRGB")
@@ -145,7 +145,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if not image.has_transparency_data:
         return image.convert("RGB")
     return Image.alpha_composite(
-        Image.new("RGBA", image.size, "white"), image.convert("RGBA")
+        Image.new("RGBA", image.size, background), image.convert("RGBA")
     ).convert("RGB")
 
 

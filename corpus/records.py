@@ -45,6 +45,7 @@ class Record:
     metadata: Metadata = field(default_factory=dict)
     vectors: Callable[[], dict[str, NDArray[Any]]] | None = None
     """Vectors that the source already holds, under "image" and "text"."""
+    is_sketch: bool = False
     texts_unknown: bool = False
     """Its sidecar could not be read, so the captions from earlier runs should stay."""
 

@@ -3,39 +3,64 @@
 The encoder then sees the shape, and not the pen, the paper or the framing.
 """
 
+import codecs
+import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
+from pydantic import TypeAdapter
 from scipy import ndimage
-from skimage.filters import apply_hysteresis_threshold
 from skimage.morphology import skeletonize
 
 from crosslens.corpus.errors import InputError
+from crosslens.corpus.lines import Mask, find_lines
 from crosslens.corpus.pictures import decode_picture
 
 Strokes = Sequence[Sequence[Sequence[float]]]
-Mask = NDArray[np.bool_]
 
+VERSION = 1
+"""Raise it when the drawing changes: cached sketch vectors are keyed by it."""
+MAX_POINTS = 100_000
+
+# Picked on seen Sketchy classes, where wide margins and thin lines did best.
 SIDE = 448
 MARGIN = 88
 LINE_WIDTH = 5.0
-SLACK = 1.5
-READ_SIDE = 768
-"""A sketch file is decoded at about this size, where a pencil line is still a pixel wide."""
+_WIDTH_SLACK = 1.5
 
+_READ_SIDE = 600
+_STROKES = TypeAdapter(list[list[list[float]]])
 _FILLED_RADIUS = 12
-_FAINTEST_INK = 0.08
 
 
 def read_sketch(sketch: bytes | Strokes) -> Image.Image:
-    """A picture file or strokes, as the encoder should see it."""
-    if isinstance(sketch, bytes):
-        pixels = decode_picture(sketch, READ_SIDE).pixels
-        pixels.thumbnail((2 * READ_SIDE, 2 * READ_SIDE))
-        return normalise_sketch(pixels)
-    return draw_strokes(sketch)
+    """Strokes, or the bytes of a picture or of strokes as JSON, as the encoder should see them."""
+    if not isinstance(sketch, bytes):
+        return draw_strokes(sketch)
+    if sketch.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"[", b"{"):
+        return draw_strokes(parse_strokes(sketch))
+    pixels = decode_picture(sketch, _READ_SIDE).pixels
+    if np.asarray(pixels).min() > 230:  # White lines on transparency show only against black.
+        pixels = decode_picture(sketch, _READ_SIDE, "black").pixels
+    pixels.thumbnail((2 * _READ_SIDE, 2 * _READ_SIDE))
+    return normalise_sketch(pixels)
+
+
+def parse_strokes(given: Any) -> Strokes:
+    """A list of strokes, a Quick, Draw! record that holds one, or either as JSON."""
+    try:
+        for _ in range(2):  # A record may hold its drawing as JSON in turn.
+            given = json.loads(given) if isinstance(given, str | bytes) else given
+            given = given["drawing"] if isinstance(given, dict) else given
+        strokes = _STROKES.validate_python(given)
+    except (ValueError, KeyError, RecursionError):
+        raise InputError("A sketch is a picture, or a list of [xs, ys] strokes.") from None
+    if sum(1 + len(stroke[0]) for stroke in strokes if stroke) > MAX_POINTS:
+        raise InputError(f"A sketch may have at most {MAX_POINTS:,} points.")
+    return strokes
 
 
 def draw_strokes(strokes: Strokes) -> Image.Image:
@@ -60,7 +85,7 @@ def draw_strokes(strokes: Strokes) -> Image.Image:
 
 def normalise_sketch(picture: Image.Image) -> Image.Image:
     """Redraw a picture of a sketch: dark or light lines, on a screen or on unevenly lit paper."""
-    darkness, found = _find_lines(picture)
+    darkness, found = find_lines(picture)
     rows, columns = np.nonzero(found)
     box = (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
     near_lines = darkness * ndimage.maximum_filter(found, 3)
@@ -84,62 +109,6 @@ def scribbles(count: int, seed: int = 0) -> list[Image.Image]:
     return [draw_strokes([stroke() for _ in range(random.integers(2, 12))]) for _ in range(count)]
 
 
-def _find_lines(picture: Image.Image) -> tuple[NDArray[np.float32], Mask]:
-    """How much darker than its paper each pixel is, from 0 to 1, and which pixels are lines."""
-    # The darkest channel shows yellow on white; the brightest shows blue on black.
-    red, green, blue = (np.asarray(band) for band in picture.split())
-    darkest, brightest = (
-        np.minimum.reduce([red, green, blue]),
-        np.maximum.reduce([red, green, blue]),
-    )
-    darkness = _darker_than_paper(255 - brightest if _is_light_on_dark(picture) else darkest)
-    if not darkness.max() > _FAINTEST_INK:
-        raise InputError("The sketch is blank.")
-    grain = np.quantile(darkness[::3, ::3], 0.6)
-    strong = np.quantile(darkness[darkness >= min(4 * grain + 0.04, darkness.max())], 0.9)
-    faint = max(0.25 * strong, min(2.5 * grain, 0.5 * strong))
-    return darkness, _without_litter(apply_hysteresis_threshold(darkness, faint, 0.55 * strong))
-
-
-def _is_light_on_dark(picture: Image.Image) -> bool:
-    grey = np.asarray(picture.convert("L"), np.float32)
-    contrast = grey - _paper(grey)
-    return bool((contrast * contrast * contrast).mean() > 0)
-
-
-def _paper(grey: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The background's brightness: one level on a screen, a smooth surface under a lamp."""
-    frame = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
-    level = np.median(frame)
-    if np.mean(frame == level) > 0.5 and np.mean(grey == level) > 0.25:
-        return np.full_like(grey, level)
-    coarse = np.asarray(Image.fromarray(grey).resize((96, 96), Image.Resampling.NEAREST))
-    smooth = Image.fromarray(ndimage.median_filter(coarse, 9, mode="nearest"))
-    return np.asarray(smooth.resize(grey.shape[::-1], Image.Resampling.BILINEAR))
-
-
-def _darker_than_paper(channel: NDArray[np.uint8]) -> NDArray[np.float32]:
-    grey = channel.astype(np.float32)
-    paper = _paper(grey)
-    if paper.min() < paper.max():  # A photo: even out the sensor's noise.
-        grey = ndimage.gaussian_filter(grey, 0.7)
-    return np.asarray(np.clip((paper - grey) / np.maximum(paper, 64), 0, 1), np.float32)
-
-
-def _without_litter(found: Mask) -> Mask:
-    """Drop specks away from the drawing, which would otherwise decide its size and centre."""
-    labels, _ = ndimage.label(found, np.ones((3, 3)))
-    areas = np.bincount(labels.ravel())
-    areas[0] = 0
-    rows, columns = np.nonzero((areas >= min(0.01 * areas.sum(), areas.max()))[labels])
-    reach = max(np.ptp(rows), np.ptp(columns)) // 5 + 1
-    nearby = labels[
-        max(rows.min() - reach, 0) : rows.max() + reach,
-        max(columns.min() - reach, 0) : columns.max() + reach,
-    ]
-    return np.asarray(found & (np.bincount(nearby.ravel(), minlength=len(areas)) > 0)[labels])
-
-
 def _centred(drawing: Image.Image) -> Image.Image:
     scale = (SIDE - 2 * MARGIN) / max(drawing.size)
     width, height = (max(round(side * scale), 1) for side in drawing.size)
@@ -155,7 +124,9 @@ def _with_usual_width(lines: Mask) -> Image.Image:
     half_width = lines.sum() / max(skeleton.sum(), 1) / 2
     if half_width > _FILLED_RADIUS:
         return _ink(lines.astype(float))
-    excess = half_width - np.clip(half_width, LINE_WIDTH / 2 / SLACK, LINE_WIDTH / 2 * SLACK)
+    excess = half_width - np.clip(
+        half_width, LINE_WIDTH / 2 / _WIDTH_SLACK, LINE_WIDTH / 2 * _WIDTH_SLACK
+    )
     if excess < 0:
         return _ink(_coverage(lines, 0.5 - excess))
     return _ink(np.maximum(np.clip(depth - excess, 0, 1), _coverage(skeleton, LINE_WIDTH / 3)))

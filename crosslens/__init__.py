@@ -16,14 +16,18 @@ if TYPE_CHECKING:
     from crosslens.corpus.errors import ModelError as ModelError
     from crosslens.corpus.errors import NotFoundError as NotFoundError
     from crosslens.corpus.errors import StorageError as StorageError
+    from crosslens.evaluation import evaluate as evaluate
     from crosslens.index.collection import Collection as Collection
     from crosslens.index.query import Query as Query
     from crosslens.service.app import create_app as create_app
+    from crosslens.training import train_lcale as train_lcale
 
 # Imported on first use, so that `crosslens --help` does not wait for FAISS and FastAPI.
 _MODULES = {
     "Collection": "index.collection",
     "Query": "index.query",
+    "evaluate": "evaluation",
+    "train_lcale": "training",
     "create_app": "service.app",
     "CrosslensError": "corpus.errors",
     "InputError": "corpus.errors",

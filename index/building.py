@@ -43,14 +43,20 @@ def _needs_tuning(shelf: Shelf, recall_target: float) -> bool:
 
 
 def update_index(
-    folder: Path, kind: Kind, shelf: Shelf, probes: Probes, recall_target: float
+    folder: Path,
+    kind: Kind,
+    shelf: Shelf,
+    probes: Probes,
+    recall_target: float,
+    extras: dict[str, Vectors],
 ) -> IndexDescription:
-    """Write a new index file for the shelf. The catalogue is not told."""
+    """Write a new index file for the shelf, with `extras` beside it. The catalogue is not told."""
     old = shelf.description
     if old and shelf.indexed > EXACT_LIMIT and not _needs_tuning(shelf, recall_target):
         description, index = _extended(folder, old, shelf)
     else:
         description, index = _built(shelf, probes, recall_target)
+    index.arrays.update(extras)
     update = {"file": f"index-{kind}-{uuid4().hex[:8]}", "last_part": shelf.last_part}
     return write_index(folder, description.model_copy(update=update), index)
 

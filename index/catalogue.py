@@ -81,7 +81,7 @@ def _write_schema(file: Path, model: Model) -> None:
         db.execute(
             "INSERT INTO stores VALUES (1, 'vectors-0.f16', ?, 0)", [model.backbone.dimension]
         )
-        gallery = "gallery-0.f16" if model.has_gallery_head else "vectors-0.f16"
+        gallery = "gallery-0.f16" if model.bundle else "vectors-0.f16"
         db.execute(
             "INSERT INTO generations VALUES (1, 'live', ?, 1, ?, ?)",
             [model.id.model_dump_json(), gallery, model.dimension],

@@ -19,7 +19,7 @@ from crosslens.corpus.sources import read_source
 from crosslens.index import maintenance, sources
 from crosslens.index.building import MAX_UNINDEXED
 from crosslens.index.catalogue import Catalogue, check_can_create, create_catalogue, is_collection
-from crosslens.index.entries import Progress
+from crosslens.index.entries import Progress, no_progress
 from crosslens.index.items import (
     Batch,
     Item,
@@ -103,7 +103,7 @@ class Collection:
         prune: bool = False,
         restore: bool = False,
         recall: float | None = None,
-        progress: Progress = lambda done, total: None,
+        progress: Progress = no_progress,
         **options: Any,
     ) -> RunReport:
         """Add, update and remove items to match `source`, encoding only new content.

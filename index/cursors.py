@@ -13,7 +13,8 @@ from crosslens.corpus.errors import CursorExpiredError, InputError
 from crosslens.index.query import Query
 from crosslens.models.arrays import Vectors
 
-_HEADER = struct.Struct("<8s8sfqqq?")
+_HEADER = struct.Struct("<8s8sfqqq?B")
+_PIN = np.dtype([("part", "<i8"), ("score", "<f4")])
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,16 @@ class Cursor:
     truncated: bool
     newest_part: int
     """Parts written after the first page are left out, so a replaced item cannot show twice."""
+    pinned: tuple[tuple[int, float], ...] = ()
+    """Parts that keep these scores, whatever the vector gives them."""
     shown: int = 0
     last_score: float = np.inf
     last_part: int = 0
 
     def write(self, ranking: str, query: Query) -> str:
         position = (self.last_score, self.last_part, self.newest_part, self.shown, self.truncated)
-        body = (
-            _HEADER.pack(*_digests(ranking, query), *position) + self.vector.astype("<f2").tobytes()
-        )
+        body = _HEADER.pack(*_digests(ranking, query), *position, len(self.pinned))
+        body += np.array(list(self.pinned), _PIN).tobytes() + self.vector.astype("<f2").tobytes()
         return base64.urlsafe_b64encode(body + _checksum(body)).decode().rstrip("=")
 
 
@@ -40,8 +42,11 @@ def read_cursor(ranking: str, query: Query, dimension: int) -> Cursor:
     invalid = InputError("The cursor is not one that crosslens gave out.")
     try:
         data = base64.urlsafe_b64decode(f"{query.cursor}==")
-        of_ranking, of_query, score, part, newest, shown, truncated = _HEADER.unpack_from(data)
-        vector = np.frombuffer(data[_HEADER.size : -4], "<f2").astype(np.float32)
+        of_ranking, of_query, score, part, newest, shown, truncated, pins = _HEADER.unpack_from(
+            data
+        )
+        pinned = np.frombuffer(data, _PIN, pins, _HEADER.size)
+        vector = np.frombuffer(data[_HEADER.size + pinned.nbytes : -4], "<f2").astype(np.float32)
     except (ValueError, struct.error):
         raise invalid from None
     if data[-4:] != _checksum(data[:-4]) or shown < 0 or not np.isfinite(vector).all():
@@ -53,7 +58,7 @@ def read_cursor(ranking: str, query: Query, dimension: int) -> Cursor:
         )
     if of_query != expected_query:
         raise InputError("The cursor belongs to another query; only k may change between pages.")
-    return Cursor(vector, truncated, newest, shown, score, part)
+    return Cursor(vector, truncated, newest, tuple(pinned.tolist()), shown, score, part)
 
 
 def _digests(ranking: str, query: Query) -> tuple[bytes, bytes]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,9 @@ from crosslens.index.vector_cache import encode_records
 from crosslens.models.arrays import Modality, Vectors
 from crosslens.models.backbone import Backbone
 from crosslens.models.examples import Dataset, Examples
+from crosslens.models.loading import find_model
+from crosslens.models.model import ModelId
+from crosslens.models.settings import DEFAULT_MODEL, Settings
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +36,19 @@ class Data:
     photos: list[Record]
     sketches: list[Record]
     collection: Path | None = None
+
+    def only(self, modalities: list[Modality]) -> "Data":
+        photos = self.photos
+        if "text" not in modalities:
+            photos = [replace(photo, texts=()) for photo in photos]
+        return Data(photos, self.sketches if "sketch" in modalities else [], self.collection)
+
+    def default_model(self, settings: Settings) -> ModelId:
+        """A collection's own model, or else the default one."""
+        if not self.collection:
+            return find_model(DEFAULT_MODEL, settings)
+        with closing(Catalogue(self.collection)) as catalogue:
+            return catalogue.model_id
 
 
 def read_data(location: Path, sketches: Path | None = None) -> Data:
@@ -49,13 +66,13 @@ def read_data(location: Path, sketches: Path | None = None) -> Data:
         root = sketches.resolve()
         files = list(walk(root, (), findings)) if root.is_dir() else [file_at(root, root.name)]
         classes = set(map(class_of, photos))
-        drawn = [each for each in sketch_records(files, findings) if class_of(each) in classes]
+        drawn = [each for each in sketch_records(files) if class_of(each) in classes]
         if not drawn:
             raise InputError(f"No sketch in {sketches} has the class of a photo in {location}.")
     else:
         drawn = [as_sketch(record) for record in records if is_sketch(record.id) and record.read]
         stroke_files = [name for name in findings.unsupported if is_sketch(name)]
-        drawn += sketch_records([file_at(location / each, each) for each in stroke_files], findings)
+        drawn += sketch_records([file_at(location / each, each) for each in stroke_files])
     for name, reason in findings.skipped.items():
         log.warning("Skipped %r: %s", name, reason)
     return Data(photos, drawn, location if from_collection else None)

@@ -45,6 +45,11 @@ class Entry:
 Progress = Callable[[int, int], None]
 """Called with the records done so far, and the number that need work."""
 
+
+def no_progress(done: int, total: int) -> None:
+    pass
+
+
 Known = Callable[[Kind, bytes], Content | None]
 """Finds content that was encoded before, by its hash."""
 
@@ -105,6 +110,8 @@ class Preparer:
         self, record: Record, given: NDArray[Any] | None, contents: dict[bytes, Content]
     ) -> tuple[Content, Metadata]:
         data = record.read() if record.read else b""
+        if record.is_sketch:
+            return self._sketch(data, contents), {}
         content = self._content("image", data, given, contents)
         if not record.read or (content.thumbnail is not None and not self._gps):
             return contents.setdefault(content.hash, content), {}
@@ -113,6 +120,14 @@ class Preparer:
         if content.vector is None:
             content.waiting_input = self._backbone.resize(picture.pixels)
         return contents.setdefault(content.hash, content), picture.position if self._gps else {}
+
+    def _sketch(self, data: bytes, contents: dict[bytes, Content]) -> Content:
+        from crosslens.corpus.sketches import VERSION, read_sketch
+
+        content = self._content("image", f"sketch {VERSION} ".encode() + data, None, contents)
+        if content.vector is None:
+            content.waiting_input = self._backbone.resize(read_sketch(data))
+        return contents.setdefault(content.hash, content)
 
     def _text(
         self, text: str, given: NDArray[Any] | None, contents: dict[bytes, Content]

@@ -15,6 +15,7 @@ from crosslens.corpus.walk import COLLECTION_MARKER
 from crosslens.index.building import is_stale, update_index
 from crosslens.index.catalogue import Catalogue, Connection, Kind, integers, scalar, storage_errors
 from crosslens.index.index_files import IndexDescription, index_descriptions
+from crosslens.index.sketch_search import corpus_statistics
 from crosslens.index.vectors import VectorFile
 from crosslens.index.views import View, Views, load_view
 from crosslens.index.writer import Writer
@@ -110,7 +111,9 @@ def _new_index(
     catalogue: Catalogue, view: View, kind: Kind, model: Callable[[], Model], target: float
 ) -> IndexDescription:
     probes = partial(_probes, view, kind, model)
-    return update_index(catalogue.folder, kind, view.shelves[kind], probes, target)
+    shelf = view.shelves[kind]
+    statistics = corpus_statistics(view.generation.backbone, shelf) if kind == "image" else {}
+    return update_index(catalogue.folder, kind, shelf, probes, target, statistics)
 
 
 def _probes(view: View, target: Kind, load_model: Callable[[], Model]) -> dict[str, Vectors]:

@@ -2,28 +2,22 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, PlainValidator, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, Field, PlainValidator, model_validator
 
 from crosslens.index.items import Shown
 from crosslens.index.validation import FileBytes, JsonObject, Request, Text, from_base64
 
 MAX_K = 10_000
-MAX_STROKE_POINTS = 100_000
+_KINDS_OF_QUERY = ("text", "image", "sketch", "like", "vector")
 
 StrokeLists = list[list[list[float]]]
-_strokes = TypeAdapter(StrokeLists)
 
 
-def _file_or_strokes(value: Any) -> bytes | StrokeLists:
-    if isinstance(value, str | bytes):
-        return from_base64(value)
-    try:
-        strokes = _strokes.validate_python(value)
-    except ValidationError:
-        raise ValueError("it must be a picture in base64, or a list of [xs, ys] strokes") from None
-    if sum(1 + len(stroke[0]) for stroke in strokes if stroke) > MAX_STROKE_POINTS:
-        raise ValueError(f"it has more than {MAX_STROKE_POINTS:,} points")
-    return strokes
+def _file_or_strokes(value: Any) -> Any:
+    from crosslens.corpus.sketches import parse_strokes
+
+    is_file = isinstance(value, bytes) or (isinstance(value, str) and "[" not in value[:99])
+    return from_base64(value) if is_file else parse_strokes(value)
 
 
 Sketch = Annotated[
@@ -47,6 +41,8 @@ class Query(Request):
     avoid: Text | None = Field(None, description="Words to steer away from.")
     avoid_weight: float = Field(0.5, ge=0, le=2)
 
+    expand: bool = Field(True, description="Let a sketch's ten best photos help rank the rest.")
+
     target: Literal["image", "text"] = "image"
     k: int = Field(10, ge=1, le=MAX_K)
     filter: JsonObject | None = Field(None, description="Field to value, or field to operators.")
@@ -54,12 +50,17 @@ class Query(Request):
     collapse: bool = Field(False, description="Show only the best of each set of near-duplicates.")
     cursor: str | None = Field(None, min_length=1, description="The previous `next_cursor`.")
 
+    def is_only(self, name: str) -> bool:
+        return self._given() == [name] and not self.avoid
+
+    def _given(self) -> list[str]:
+        return [name for name in _KINDS_OF_QUERY if getattr(self, name) is not None]
+
     @model_validator(mode="after")
     def _one_query(self) -> Self:
-        names = ("text", "image", "sketch", "like", "vector")
-        given = [name for name in names if getattr(self, name) is not None]
+        given = self._given()
         if not given:
-            raise ValueError(f"give one of {', '.join(names)}")
+            raise ValueError(f"give one of {', '.join(_KINDS_OF_QUERY)}")
         if len(given) > 1 and (given[0] != "text" or len(given) > 2 or "vector" in given):
             raise ValueError(f"give one query at a time, not {' and '.join(given)}")
         return self

@@ -8,6 +8,7 @@ import numpy as np
 from crosslens.corpus.errors import InputError, NotFoundError
 from crosslens.index.catalogue import Connection, Kind
 from crosslens.index.query import Query
+from crosslens.index.sketch_search import fitted_to_corpus
 from crosslens.index.views import View
 from crosslens.models.arrays import Modality, Vectors, unit
 from crosslens.models.model import Model
@@ -62,6 +63,7 @@ def query_vector(
         main = searched("image", vectors["image"])
     elif "sketch" in vectors:
         main = searched("sketch", vectors["sketch"])
+        main = fitted_to_corpus(main, view.shelves[query.target])
     elif "vector" in vectors:
         main = searched(None, vectors["vector"])
     elif query.like:

@@ -5,6 +5,7 @@ since are scored exactly, and those removed since are masked. Every score that l
 exact: FAISS only proposes candidates.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -36,6 +37,9 @@ class Ranking:
 
     def where(self, keep: Mask) -> "Ranking":
         return Ranking(self.positions[keep], self.scores[keep], self.complete)
+
+
+Ranker = Callable[[Vectors, int], Ranking]
 
 
 class Selection:
@@ -88,6 +92,14 @@ class Shelf:
     @cached_property
     def everything(self) -> Selection:
         return Selection(self, self.alive)
+
+    def find(self, parts: Integers) -> tuple[Integers, Mask]:
+        """The positions of those parts that are here and alive, and which of them those are."""
+        if not len(self.parts):
+            return self.parts, np.zeros(len(parts), bool)
+        places = np.searchsorted(self.parts, parts).clip(max=len(self.parts) - 1)
+        present = (self.parts[places] == parts) & self.alive[places]
+        return places[present], present
 
     def of_items(self, items: Integers, exact: bool) -> Selection:
         wanted = np.zeros(int(items.max(initial=0)) + 2, bool)

@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -21,13 +21,20 @@ MAX_TEXT_CHARACTERS = 20_000
 MAX_OBJECT_BYTES = 1_000_000
 
 
+Checked = TypeVar("Checked", bound=BaseModel)
+
+
+def checked(kind: type[Checked], fields: Any) -> Checked:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(explain(error.errors())) from None
+
+
 class Request(BaseModel, extra="forbid", allow_inf_nan=False):
     @classmethod
     def checked(cls, fields: Any) -> Self:
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            raise InputError(explain(error.errors())) from None
+        return checked(cls, fields)
 
 
 def explain(problems: Sequence[Mapping[str, Any]]) -> str:
@@ -36,7 +43,7 @@ def explain(problems: Sequence[Mapping[str, Any]]) -> str:
     if problem["type"] == "json_invalid":
         return "The body is not valid JSON."
     place = [str(part) for part in problem["loc"] if part not in ("body", "query", "path")]
-    message = problem["msg"].removeprefix("Value error, ")
+    message = problem["msg"].removeprefix("Value error, ").rstrip(".")
     if problem["type"] == "extra_forbidden":
         message = "there is no such field"
     text = f"Bad {'.'.join(place[:4]) or 'request'}: {message[0].lower()}{message[1:]}."

@@ -119,10 +119,8 @@ def _caught_up(shelf: Shelf, db: Connection, generation: Generation, kind: Kind)
     alive = shelf.alive
     if len(alive) and last_removal > shelf.last_removal:
         select = "SELECT part FROM removed_parts WHERE sequence > ?"
-        removed = integers(db, select, shelf.last_removal)
-        places = np.searchsorted(shelf.parts, removed).clip(max=len(alive) - 1)
         alive = alive.copy()
-        alive[places[shelf.parts[places] == removed]] = False
+        alive[shelf.find(integers(db, select, shelf.last_removal))[0]] = False
     added = integers(
         db,
         """SELECT id, row, item FROM parts JOIN vectors USING (content)

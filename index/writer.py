@@ -124,7 +124,7 @@ class Writer:
         generation = self._generation
         vectors = np.array([content.vector for content in self._new_contents], np.float32)
         rows = generation.backbone.append(vectors).rows
-        if model.has_gallery_head:
+        if model.bundle:
             is_text = np.array([content.kind == "text" for content in self._new_contents])
             gallery = np.empty((len(vectors), model.dimension), np.float32)
             gallery[is_text] = model.gallery("text", vectors[is_text])

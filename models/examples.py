@@ -23,6 +23,12 @@ class Examples:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def groups(self) -> NDArray[np.str_]:
+        """Examples about one picture share a group, and belong on one side of any split."""
+        pairs = zip(self.pictures.tolist(), self.names, strict=True)
+        return np.array([picture or name for picture, name in pairs], str)
+
     def where(self, keep: NDArray[np.bool_ | np.int64]) -> "Examples":
         return Examples(*(column[keep] for column in vars(self).values()))
 

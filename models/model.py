@@ -7,39 +7,65 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel
 
-from crosslens.models.arrays import Modality, Vectors
+from crosslens.models.arrays import Modality, Vectors, unit
 from crosslens.models.backbone import Backbone
+from crosslens.models.bundles import Bundle
+from crosslens.models.files import atomically
 from crosslens.models.generic import generic_vectors
 from crosslens.models.sketch_head import load_sketch_head
 from crosslens.models.weights import BackboneId
 
 
+class BundleId(BaseModel, frozen=True):
+    name: str
+    fingerprint: str
+
+    def copy_in(self, collection: Path) -> Path:
+        return collection / f"bundle-{self.fingerprint[:12]}"
+
+
 class ModelId(BaseModel, frozen=True):
     backbone: BackboneId
+    bundle: BundleId | None = None
 
-    def same_as(self, other: "ModelId") -> bool:
-        return self.backbone.fingerprint == other.backbone.fingerprint
+    @property
+    def fingerprints(self) -> tuple[str, str | None]:
+        return self.backbone.fingerprint, self.bundle.fingerprint if self.bundle else None
 
     def __str__(self) -> str:
-        return str(self.backbone)
+        if not self.bundle:
+            return str(self.backbone)
+        return f"{self.bundle.name} (heads {self.bundle.fingerprint[:12]}) on {self.backbone}"
 
 
 class Model:
-    has_gallery_head = False
+    """With a bundle, a searched vector is the backbone's followed by the latent one.
 
-    def __init__(self, identity: ModelId, backbone: Backbone) -> None:
-        self.id, self.backbone = identity, backbone
-        self.dimension = backbone.dimension
+    One index then serves every kind of query, and each query weights the two halves for itself.
+    """
+
+    def __init__(self, identity: ModelId, backbone: Backbone, bundle: Bundle | None = None) -> None:
+        self.id, self.backbone, self.bundle = identity, backbone, bundle
+        self.dimension = backbone.dimension + (bundle.heads.latent_dimension if bundle else 0)
         self.generic = generic_vectors(backbone)
-        self.align_sketches = load_sketch_head(backbone, self.generic)
+        self.sketch_head = load_sketch_head(backbone.id, self.generic)
 
     def gallery(self, kind: Modality, vectors: Vectors) -> Vectors:
         """What the index holds for these backbone vectors."""
-        return vectors
+        if not self.bundle:
+            return vectors
+        return np.hstack([vectors, self.bundle.heads.latent(kind, vectors)])
 
     def query(self, modality: Modality | None, target: Modality, vectors: Vectors) -> Vectors:
         """What to search a `target` gallery with. A modality of None is a bare backbone vector."""
-        return self.align_sketches(vectors) if modality == "sketch" else vectors
+        if modality == "sketch":
+            vectors = self.sketch_head(vectors)
+        blend = self.bundle and self.bundle.manifest.blends.get(f"{modality}>{target}")
+        if not (self.bundle and blend and modality):
+            return np.pad(vectors, ((0, 0), (0, self.dimension - self.backbone.dimension)))
+        heads = self.bundle.heads
+        aligned, latent = heads.aligned(modality, vectors), heads.latent(modality, vectors)
+        return unit(np.hstack([blend.backbone * aligned, blend.latent * latent]))
 
     def is_weak_match(self, text: Vectors, best: Vectors) -> bool:
         """Whether even the best picture suits unrelated searches about as well as this one."""
@@ -49,7 +75,10 @@ class Model:
         return bool(text @ best[0] < np.quantile(unrelated, 0.98))
 
     def keep_copy(self, collection: Path) -> None:
-        """Store with a collection whatever it needs beyond the backbone."""
+        """Copy the bundle into a collection, which then outlives the bundle's folder."""
+        if self.bundle and self.id.bundle and not self.id.bundle.copy_in(collection).exists():
+            with atomically(self.id.bundle.copy_in(collection)) as scratch:
+                self.bundle.write(scratch)
 
     def warm_up(self) -> None:
         """Load every part and run it once. OpenVINO loads beside the tokenizer, without the GIL."""

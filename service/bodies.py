@@ -34,8 +34,7 @@ def from_pairs(pairs: Iterable[tuple[str, str | bytes]]) -> dict[str, Any]:
     for name, value in pairs:
         if name in fields:
             raise InputError(f"The field {name!r} is given twice.")
-        is_strokes = name == "sketch" and value.lstrip()[:1] in ("[", b"[")
-        fields[name] = parse_json(value, name) if name in _JSON_FIELDS or is_strokes else value
+        fields[name] = parse_json(value, name) if name in _JSON_FIELDS else value
     return fields
 
 

@@ -15,7 +15,7 @@ def build_parser() -> ArgumentParser:
         prog="crosslens", description="Search pictures by words, by picture or by drawing."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for add in (_index, _search, _serve, _upkeep, _preparation):
+    for add in (_index, _search, _serve, _upkeep, _preparation, _learning):
         add(commands)
     return parser
 
@@ -86,6 +86,7 @@ def _search(commands: Any) -> None:
     add("--filter", metavar="JSON", help='for example \'{"folder": "trips"}\'')
     add("--min-score", type=float, metavar="S")
     add("--collapse", action="store_true", help="show one of each set of near-duplicates")
+    add("--no-expand", dest="expand", action="store_false", help="rank by a sketch alone")
     add("--cursor", help="the next_cursor of the page before")
     _model(parser)
     _json(parser)
@@ -128,3 +129,36 @@ def _preparation(commands: Any) -> None:
     summary = "Write some openly licensed pictures with captions, to try things on."
     parser = _command(commands, "samples", "preparing:samples", summary)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
+
+
+def _data(parser: ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, metavar="DATA", help="a source or a collection")
+    summary = "take sketches from here instead: class folders, or Quick, Draw! files"
+    parser.add_argument("--sketches", type=Path, metavar="FOLDER", help=summary)
+
+
+def _learning(commands: Any) -> None:
+    parser = _command(commands, "evaluate", "learning:evaluate", "Measure and compare models.")
+    _data(parser)
+    parser.add_argument("--model", action="extend", nargs="+", help="one or more, side by side")
+    _runtime(parser)
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write a report")
+    _json(parser)
+
+    training = _command(commands, "train", "", "Train a bundle on your data.")
+    methods = training.add_subparsers(required=True, metavar="METHOD")
+    parser = _command(methods, "lcale", "learning:lcale", "Learn a latent space from classes.")
+    _data(parser)
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="BUNDLE", help="a new folder")
+    _model(parser)
+    add("--modalities", nargs="+", choices=["image", "sketch", "text"], help="all that DATA has")
+    add("--epochs", type=int, help="at most this many (30)")
+    add("--blend", type=float, help="the latent score's weight; replaces validation")
+    add("--latent-only", action="store_true", help="rank by the latent space alone")
+    terms = ["vae", "cross", "wasserstein", "mmd", "cycle"]
+    add("--without", nargs="+", choices=terms, help="leave these loss terms out")
+    add("--latent", type=int, metavar="N", help="latent dimensions (64)")
+    add("--batch-size", type=int, metavar="N", help="64")
+    add("--learning-rate", type=float, metavar="R", help="0.001")
+    add("--seed", type=int, help="0")

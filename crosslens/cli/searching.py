@@ -3,7 +3,6 @@
 import json
 import sys
 from argparse import Namespace
-from typing import Any
 
 from crosslens.cli.output import show
 from crosslens.corpus.errors import InputError
@@ -13,11 +12,10 @@ from crosslens.index.query import Query
 
 def search(options: Namespace) -> None:
     fields = {name: getattr(options, name, None) for name in Query.model_fields}
-    if options.filter:
-        fields["filter"] = _json(options.filter, "The filter")
-    if options.sketch and options.sketch.suffix.lower() in (".json", ".ndjson"):
-        drawing = _json(options.sketch.read_bytes(), options.sketch)
-        fields["sketch"] = drawing.get("drawing", []) if isinstance(drawing, dict) else drawing
+    try:
+        fields["filter"] = options.filter and json.loads(options.filter)
+    except ValueError as error:
+        raise InputError(f"The filter is not valid JSON: {error}.") from None
     with Collection(options.collection, model=options.model, runtime=options.runtime) as collection:
         answer = collection.search(
             **{name: each for name, each in fields.items() if each is not None}
@@ -31,10 +29,3 @@ def search(options: Namespace) -> None:
         print("The text was longer than the model reads, and was cut.", file=sys.stderr)
     if answer.weak_match or not answer.results:
         print("Nothing matches well.", file=sys.stderr)
-
-
-def _json(text: str | bytes, what: object) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise InputError(f"{what} is not valid JSON: {error}.") from None

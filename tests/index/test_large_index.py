@@ -67,7 +67,8 @@ def test_deleted_items_never_return_and_pages_never_repeat(large):
     gone = np.argsort(-(VECTORS @ QUERIES[0]))[:900]
     large.delete(*(f"0-{row}" for row in gone))
     assert recall(large, ~np.isin(ROWS, gone), QUERIES[:20]) >= 0.97
-    pages = all_pages(large, vector=QUERIES[0].tolist(), k=70, min_score=0.25)
+    floor = float(np.sort(VECTORS @ QUERIES[0])[-1300])
+    pages = all_pages(large, vector=QUERIES[0].tolist(), k=70, min_score=floor)
     found = [name for page in pages for name in page]
     assert len(found) == len(set(found)) > 200
 

@@ -1,0 +1,74 @@
+"""A data set's pictures and captions as a real, temporary collection, for measuring on."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crosslens.corpus.records import Record
+from crosslens.index.catalogue import KINDS, Catalogue, Connection, Kind, create_catalogue
+from crosslens.index.entries import Content, Entry
+from crosslens.index.maintenance import update_indexes
+from crosslens.index.query import Query
+from crosslens.index.query_vectors import EncodedQuery
+from crosslens.index.search import retrieve
+from crosslens.index.shelves import Mask
+from crosslens.index.vectors import Integers
+from crosslens.index.views import View, Views
+from crosslens.index.writer import writing
+from crosslens.models.arrays import Modality, Vectors
+from crosslens.models.examples import Dataset, Examples
+from crosslens.models.model import Model
+
+_SPLITS = ("seen", "unseen")
+
+
+@dataclass(frozen=True)
+class Gallery:
+    db: Connection
+    view: View
+    model: Model
+    seen: set[str]
+
+    def in_split(self, examples: Examples, split: str) -> Mask:
+        is_seen = np.isin(examples.classes, list(self.seen))
+        return is_seen == (split == "seen") if split in _SPLITS else np.ones_like(is_seen)
+
+    def ranked(
+        self, modality: Modality, target: Kind, vector: Vectors, split: str, k: int, **more: Any
+    ) -> Integers:
+        """Row numbers in the data set's `target` examples, best first."""
+        wanted = {"split": split} if split in _SPLITS else None
+        # Unchecked, since the query is encoded already and k may be the whole gallery.
+        fields = {modality: "", "target": target, "k": k, "filter": wanted, **more}
+        query = Query.model_construct(**fields)
+        page, _ = retrieve(self.db, self.view, self.model, query, EncodedQuery({modality: vector}))
+        return page.positions[:k]
+
+
+@contextmanager
+def temporary_gallery(
+    model: Model, dataset: Dataset, seen: set[str] | None = None
+) -> Iterator[Gallery]:
+    seen = seen or set()
+    with tempfile.TemporaryDirectory(prefix="crosslens-") as folder:
+        create_catalogue(Path(folder), model)
+        with closing(Catalogue(Path(folder))) as catalogue:
+            with writing(catalogue, model) as writer:
+                for kind in (kind for kind in KINDS if kind in dataset):
+                    examples = dataset[kind]
+                    for row, (vector, label) in enumerate(
+                        zip(examples.vectors, examples.classes, strict=True)
+                    ):
+                        name, split = f"{kind} {row}", _SPLITS[label not in seen]
+                        content = Content(kind, name.encode(), vector=vector)
+                        entry = Entry(Record(name), [content], {"split": split})
+                        writer.store(name, entry, None, user_metadata={})
+            views = Views(catalogue)
+            update_indexes(catalogue, views, lambda: model, tolerance=0)
+            with views.read() as (db, view):
+                yield Gallery(db, view, model, seen)

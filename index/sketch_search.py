@@ -1,0 +1,65 @@
+"""Two ways in which the corpus itself, with no labels, sharpens a sketch query.
+
+Both work on the backbone's half of a searched vector, and keep that half's length.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from crosslens.index.cursors import Cursor
+from crosslens.index.shelves import Ranker, Shelf
+from crosslens.index.vectors import VectorFile
+from crosslens.models.arrays import Vectors, unit
+from crosslens.models.statistics import damping, neighbour_residuals
+
+PINNED = 10
+
+# Picked on seen Sketchy classes. Below the smallest corpus, the statistics are mostly noise.
+_SMALLEST_CORPUS = 200
+_SAMPLE = 2048
+_SHRINKAGE_AT_FULL_SAMPLE = 3
+_EXPANSION = 1.0
+
+
+def corpus_statistics(backbone: VectorFile, shelf: Shelf) -> dict[str, Vectors]:
+    """The pictures' mean, and a map that damps the ways in which similar pictures differ."""
+    rows = shelf.rows[shelf.alive]
+    if len(rows) < _SMALLEST_CORPUS:
+        return {}
+    sample = backbone.read(np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE]))
+    shrinkage = _SHRINKAGE_AT_FULL_SAMPLE * (_SAMPLE / len(sample)) ** 1.25
+    return {"mean": sample.mean(axis=0), "damping": damping(neighbour_residuals(sample), shrinkage)}
+
+
+def fitted_to_corpus(vector: Vectors, shelf: Shelf) -> Vectors:
+    """A sketch says nothing of pose, light or background, so those should not rank its results."""
+    if not shelf.index or (matrix := shelf.index.arrays.get("damping")) is None:
+        return vector
+    own, latent = np.split(vector, [len(matrix)])
+    return np.concatenate([unit(own @ matrix) * np.linalg.norm(own), latent])
+
+
+def expanded(cursor: Cursor, backbone: VectorFile, shelf: Shelf, rank: Ranker) -> Cursor:
+    """Pin the ten best photos where they are, and rank the rest by likeness to them as well.
+
+    Moving the best ones too would gain more, but would bury a photo that is the only match.
+    """
+    if not shelf.index or "mean" not in (statistics := shelf.index.arrays):
+        return cursor
+    best = rank(cursor.vector, 2 * PINNED + 1)
+    if len(best.positions) <= PINNED or best.scores[PINNED] <= 0:
+        return cursor
+    anchors = best.positions[:PINNED]
+    photos = backbone.read(shelf.rows[anchors]) - statistics["mean"]
+    vector, width = cursor.vector.copy(), backbone.dimension
+    common = unit(photos @ statistics["damping"]).mean(axis=0)
+    vector[:width] += _EXPANSION * np.linalg.norm(vector[:width]) * common
+    rest = rank(vector, 2 * PINNED + 1)
+    leader = rest.scores[~np.isin(rest.positions, anchors)].max(initial=0)
+    if leader <= 0:
+        return cursor
+    # Scaled so that scores carry on downwards from the pinned ones.
+    vector *= 0.998 * best.scores[PINNED] / leader
+    pinned = zip(shelf.parts[anchors].tolist(), best.scores[:PINNED].tolist(), strict=True)
+    return replace(cursor, vector=vector, pinned=tuple(pinned))

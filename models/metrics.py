@@ -1,0 +1,39 @@
+"""Retrieval metrics, a value a query, and bootstrap intervals for their means.
+
+`hits` is (queries, ranks): whether the result at each rank, best first, is a right one.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Hits = NDArray[np.bool_]
+Values = NDArray[np.float64]
+
+_RESAMPLES = 2000
+
+
+def recall_at(hits: Hits, k: int) -> Values:
+    """R@K as the retrieval literature has it: whether any right result is in the top K."""
+    return np.asarray(hits[:, :k].any(axis=1), float)
+
+
+def precision_at(hits: Hits, k: int) -> Values:
+    return hits[:, :k].sum(axis=1) / k
+
+
+def average_precision(hits: Hits) -> Values:
+    """Over the whole ranking, which must hold every right result."""
+    precisions = hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)
+    return (precisions * hits).sum(axis=1) / np.maximum(hits.sum(axis=1), 1)
+
+
+def bootstrap_interval(values: Values, groups: NDArray[np.str_]) -> tuple[float, float]:
+    """A 95% interval for the mean. Pass per-query differences to compare two models, paired.
+
+    Whole groups are resampled, since the queries about one picture are not independent.
+    """
+    _, numbers = np.unique(groups, return_inverse=True)
+    sums, counts = np.bincount(numbers, values), np.bincount(numbers)
+    drawn = np.random.default_rng(0).integers(len(sums), size=(_RESAMPLES, len(sums)))
+    low, high = np.quantile(sums[drawn].sum(axis=1) / counts[drawn].sum(axis=1), [0.025, 0.975])
+    return float(low), float(high)

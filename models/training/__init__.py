@@ -1,0 +1,1 @@
+"""Training methods. They fit heads on plain arrays of backbone vectors."""

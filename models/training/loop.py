@@ -1,0 +1,111 @@
+"""The one training loop: seeded, resumable after any epoch, and keeping its loss curves."""
+
+import json
+import logging
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from crosslens.corpus.errors import InputError
+from crosslens.models.files import atomically
+
+log = logging.getLogger(__name__)
+
+Record = dict[str, Any]
+
+
+class Method(nn.Module, ABC):
+    """Keep whatever must survive an interruption, such as a queue, in parameters or buffers."""
+
+    @abstractmethod
+    def batches(self) -> Iterator[Any]:
+        """One epoch. Draw random numbers from torch's global generator, which the loop seeds."""
+
+    @abstractmethod
+    def losses(self, batch: Any) -> dict[str, Tensor]:
+        """The terms of the objective, before their weights."""
+
+    def weight(self, name: str, progress: float) -> float:
+        """`progress` runs from 0 to 1 over the planned epochs."""
+        return 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    epochs: int
+    learning_rate: float
+    seed: int
+    checkpoint: Path
+    """Name it after the data and settings: whatever is found there is resumed."""
+    stop_after: int | None = None
+
+
+def train(
+    build: Callable[[], Method],
+    plan: Plan,
+    after_epoch: Callable[[Any, int], Record],
+) -> tuple[Any, list[Record]]:
+    """The trained method, and for each epoch its mean losses with what `after_epoch` returned."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(plan.seed)
+        method = build()
+        optimiser = torch.optim.Adam(method.parameters(), plan.learning_rate, fused=True)
+        history = _resume(plan.checkpoint, method, optimiser) if plan.checkpoint.exists() else []
+        for epoch in range(len(history) + 1, (plan.stop_after or plan.epochs) + 1):
+            # A seed an epoch makes a resumed run equal to an unbroken one.
+            torch.manual_seed(plan.seed * 100_003 + epoch)
+            losses = _epoch(method.train(), optimiser, (epoch - 1) / plan.epochs)
+            history.append({"epoch": epoch, "losses": losses, **after_epoch(method.eval(), epoch)})
+            _save(plan.checkpoint, method, optimiser, history)
+    return method.eval(), history
+
+
+def _epoch(method: Method, optimiser: torch.optim.Optimizer, progress: float) -> dict[str, float]:
+    seen = defaultdict(list)
+    for batch in method.batches():
+        losses = method.losses(batch)
+        total = torch.stack([method.weight(name, progress) * each for name, each in losses.items()])
+        if not total.isfinite().all():
+            raise InputError("Training diverged; try a lower --learning-rate.")
+        optimiser.zero_grad()
+        total.sum().backward()
+        optimiser.step()
+        for name, loss in losses.items():
+            seen[name].append(loss.item())
+    return {name: sum(values) / len(values) for name, values in seen.items()}
+
+
+def _save(
+    file: Path, method: Method, optimiser: torch.optim.Optimizer, history: list[Record]
+) -> None:
+    tensors = {f"method/{name}": tensor for name, tensor in method.state_dict().items()}
+    for number, state in optimiser.state_dict()["state"].items():
+        tensors |= {f"optimiser/{number}/{name}": tensor for name, tensor in state.items()}
+    with atomically(file) as scratch:
+        save_file(tensors, scratch, {"history": json.dumps(history)})
+
+
+def _resume(file: Path, method: Method, optimiser: torch.optim.Optimizer) -> list[Record]:
+    weights: dict[str, Tensor] = {}
+    state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for key, tensor in load_file(file).items():
+        owner, _, name = key.partition("/")
+        if owner == "method":
+            weights[name] = tensor
+        else:
+            number, _, name = name.partition("/")
+            state[int(number)][name] = tensor
+    method.load_state_dict(weights)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": dict(state)})
+    with safe_open(file, "pt") as opened:
+        history = json.loads(opened.metadata()["history"])
+    log.info("Resuming after epoch %d.", len(history))
+    return history
