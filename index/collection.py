@@ -131,7 +131,7 @@ class Collection:
             if recall is not None:
                 with self.catalogue.write() as db:
                     db.execute("UPDATE collection SET recall_target = ?", [recall])
-            maintenance.update_indexes(self.catalogue, self.views, lambda: self.model, tolerance=0)
+            self.update_indexes()
         return report
 
     def put(
@@ -214,6 +214,10 @@ class Collection:
         """Erase what deleted items left on disk, and return the bytes saved."""
         return maintenance.compact(self.catalogue, lambda: self.model)
 
+    def update_indexes(self, tolerance: int = 0) -> None:
+        """Bring the FAISS files up to date now. Index runs and writes do so by themselves."""
+        maintenance.update_indexes(self.catalogue, self.views, lambda: self.model, tolerance)
+
     def warm_up(self) -> None:
         """Load now what the first query of each kind would otherwise wait for."""
         self.model.warm_up()
@@ -235,16 +239,12 @@ class Collection:
             stale = maintenance.stale_kinds(db, view, MAX_UNINDEXED)
         with self._starting_upkeep:
             if stale and not (self._upkeep and self._upkeep.is_alive()):
-                self._upkeep = threading.Thread(
-                    target=self._update_indexes, name="crosslens-upkeep"
-                )
+                self._upkeep = threading.Thread(target=self._upkeep_job, name="crosslens-upkeep")
                 self._upkeep.start()
 
-    def _update_indexes(self) -> None:
+    def _upkeep_job(self) -> None:
         try:
-            maintenance.update_indexes(
-                self.catalogue, self.views, lambda: self.model, MAX_UNINDEXED
-            )
+            self.update_indexes(MAX_UNINDEXED)
         except CrosslensError as error:  # Search stays right without it, only slower.
             log.warning("The index of %s was not updated. %s", self.name, error)
 

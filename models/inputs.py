@@ -1,6 +1,5 @@
 """What a backbone is fed: resized pixels and token ids, made without importing torch."""
 
-import ctypes
 import html
 import string
 from collections.abc import Callable
@@ -61,8 +60,6 @@ class TextInput(BaseModel, frozen=True):
         tokenizer = Tokenizer.from_file(str(file))
         tokenizer.enable_truncation(self.length)
         tokenizer.enable_padding(length=self.length, pad_id=self.pad_id)
-        # Parsing a large vocabulary leaves 200 MB that glibc keeps unless asked.
-        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
         def tokenize(text: str) -> tuple[Tokens, bool]:
             encoding = tokenizer.encode(self._cleaned(text))

@@ -1,5 +1,6 @@
 """A model is a backbone plus heads. Heads move its vectors into the space that is searched."""
 
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -98,3 +99,5 @@ class Model:
 
             text.result()
             picture.result()
+        # Parsing a large vocabulary leaves 200 MB free, which glibc keeps unless asked.
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)

@@ -1,6 +1,7 @@
 """The CPU runtime: towers compiled ahead of time for this processor, with static shapes."""
 
 import hashlib
+import mmap
 import queue
 import threading
 from collections.abc import Sequence
@@ -55,8 +56,12 @@ class _Requests:
         options: dict[str, Any] = {"PERFORMANCE_HINT": hint, "ENABLE_CPU_PINNING": False}
         if threads:
             options["INFERENCE_NUM_THREADS"] = threads
-        self._mapped = np.memmap(file, np.uint8, "c")  # The model points into this memory.
-        model = core().import_model(ov.Tensor(self._mapped, shared_memory=True), "CPU", options)
+        with file.open("rb") as opened:  # The model points into this memory, and never writes.
+            self._mapped = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_COPY)
+        blob = ov.Tensor(np.frombuffer(self._mapped, np.uint8), shared_memory=True)
+        model = core().import_model(blob, "CPU", options)
+        # The kernels have repacked the weights by now, so the file need not stay resident.
+        self._mapped.madvise(mmap.MADV_DONTNEED)
         self.count: int = model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for _ in range(self.count):
