@@ -87,8 +87,8 @@ def serve_both(data: Path, peer_python: str, work: Path) -> None:
     indices.write_text(json.dumps({"photos": str(work / "theirs")}))
     theirs = [peer_python, PEER, "back", "--indices_paths", indices, *PEER_MODEL]
     theirs += ["--enable_mclip_option", "False", "--provide_aesthetic_embeddings", "False"]
-    # Without `image_path`, it does not embed each result's full picture in its answer.
-    theirs += ["--columns_to_return", '["url"]']
+    # Otherwise it would spend time on putting each result's full picture into its answer.
+    shutil.rmtree(work / "photos", ignore_errors=True)
     fields = {"modality": "image", "num_images": 10, "indice_name": "photos"}
     print_header(
         "Text queries",

@@ -18,25 +18,15 @@ import pyarrow
 import pyarrow.parquet
 
 from benchmarks.harness import CROSSLENS, median_ms, own_memory, print_header, print_row, run_timed
+from benchmarks.measuring import encoded
 from benchmarks.peers import PEER
 from crosslens import Collection
-from crosslens.index.datasets import encode_data, read_data
-from crosslens.index.entries import no_progress
 from crosslens.models.arrays import Vectors, unit
-from crosslens.models.backbone import load_backbone
-from crosslens.models.examples import Dataset
-from crosslens.models.loading import find_model
-from crosslens.models.settings import DEFAULT_MODEL, load_settings
+from crosslens.models.settings import DEFAULT_MODEL
 
 PARTITION = 100_000
 QUERIES = 300
 SHARES = (0.5, 0.01, 0.0001)
-
-
-def real_vectors(folder: Path) -> Dataset:
-    settings = load_settings()
-    backbone = load_backbone(find_model(DEFAULT_MODEL, settings).backbone, settings)
-    return encode_data(read_data(folder), backbone, no_progress)
 
 
 def draws(count: int) -> Vectors:
@@ -47,7 +37,7 @@ def draws(count: int) -> Vectors:
 def write_source(data: Path, source: Path, count: int) -> None:
     """Mixtures of two real pictures' vectors, plus noise with the real ones' covariance."""
     folders = ("flickr8k/val", "sketchy", "ucm/train")
-    real = np.concatenate([real_vectors(data / each)["image"].vectors for each in folders])
+    real = np.concatenate([encoded(data / each)["image"].vectors for each in folders])
     variances, axes = np.linalg.eigh(np.cov(real.T))
     shaping = (axes * np.sqrt(variances.clip(0))).T.astype(np.float32)
     random = np.random.default_rng(0)
@@ -96,7 +86,7 @@ def recall(found: list[Any], truth: Any) -> str:
 
 
 def search(data: Path, peer_python: str, work: Path, count: int) -> None:
-    captions = real_vectors(data / "flickr8k/val")["text"].vectors
+    captions = encoded(data / "flickr8k/val")["text"].vectors
     queries = unit(np.random.default_rng(0).permutation(captions)[:QUERIES])
     before, started = own_memory(psutil.Process()), time.perf_counter()
     collection = Collection(work / "ours")

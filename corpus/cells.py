@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from crosslens.corpus.errors import InputError
@@ -53,7 +53,7 @@ def _readers(
         orders = [_DAY_FIRST, _MONTH_FIRST]
         if day_first is not None:
             orders = [_DAY_FIRST if day_first else _MONTH_FIRST]
-    yield [partial(_date, order) for order in orders], "pass --day-first or --month-first"
+    yield list(map(_date_reader, orders)), "pass --day-first or --month-first"
 
 
 def _read_all(read: Reader, cells: list[str]) -> dict[str, Any] | None:
@@ -85,14 +85,18 @@ def _iso_date(cell: str) -> str:
     return _written(datetime.fromisoformat(cell), with_time=":" in cell)
 
 
-def _date(spellings: Sequence[str], cell: str) -> str:
-    for time in _TIMES:
-        for spelling in spellings:
-            try:
-                return _written(datetime.strptime(cell, spelling + time), with_time=bool(time))
-            except ValueError:
-                continue
-    raise ValueError(cell)
+def _date_reader(spellings: Sequence[str]) -> Reader:
+    formats = [spelling + time for time in _TIMES for spelling in spellings]
+
+    def read(cell: str) -> str:
+        for format in formats:
+            with suppress(ValueError):
+                moment = datetime.strptime(cell, format)
+                formats.insert(0, formats.pop(formats.index(format)))  # The next cell is alike.
+                return _written(moment, with_time="%M" in format)
+        raise ValueError(cell)
+
+    return read
 
 
 def _written(moment: datetime, with_time: bool) -> str:

@@ -4,12 +4,13 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import dropwhile
 from typing import Any
 
 from crosslens.corpus.cells import typed_column
 from crosslens.corpus.errors import InputError
-from crosslens.corpus.walk import PICTURE_EXTENSIONS
+from crosslens.corpus.walk import PICTURE_EXTENSIONS, extension_of
 
 _DELIMITERS = "\t,;|"
 _LINES_ABOVE_HEADER = 30
@@ -22,38 +23,49 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
+class NotATableError(InputError):
+    """A readable file that holds something else, such as a data set's description."""
+
+
+def names_picture(cell: str) -> bool:
+    return "://" not in cell and extension_of(cell.strip()) in PICTURE_EXTENSIONS
+
+
 def read_delimited(
     text: str, name: str, key_columns: Collection[str], day_first: bool | None
 ) -> list[dict[str, Any]]:
-    """Rows under the first line that names one of `key_columns`, which stay text."""
+    """The rows under the header, typed by column; `key_columns` stay text."""
     lines = list(io.StringIO(text, newline=None))
-    filled = [number for number, line in enumerate(lines) if line.strip(_DELIMITERS + ' "\n')]
-    headers: list[tuple[bool, int, str]] = []
-    for number in filled[:_LINES_ABOVE_HEADER]:
-        if (
-            not headers
-            and _HEADERLESS_ROW.match(lines[number])
-            and _all_rows(lines, filled, number)
-        ):
-            return [_headerless_row(lines[each]) for each in filled if each >= number]
-        for delimiter in _DELIMITERS:
-            cells = next(
-                csv.reader([lines[number][:50_000]], delimiter=delimiter, skipinitialspace=True)
-            )
+    filled = {number: line for number, line in enumerate(lines) if line.strip(_DELIMITERS + ' "\n')}
+    if header := min(
+        _headers(list(filled.items())[:_LINES_ABOVE_HEADER], key_columns), default=None
+    ):
+        _, start, delimiter = header
+        rows = _split(lines, start, delimiter, name)
+        return _typed_rows(rows, name, delimiter, key_columns, day_first)
+    rows_only = list(dropwhile(lambda line: not _HEADERLESS_ROW.match(line), filled.values()))
+    if filled and not (rows_only and all(map(_HEADERLESS_ROW.match, rows_only))):
+        error = NotATableError if extension_of(name) == "txt" and not rows_only else InputError
+        raise error(f"{name} has no header with a file_name or text column.")
+    return list(map(_headerless_row, rows_only))
+
+
+def _headers(
+    lines: list[tuple[int, str]], key_columns: Collection[str]
+) -> Iterator[tuple[int, int, str]]:
+    """Lines that could be the header, as (doubt, line number, delimiter)."""
+    for delimiter in _DELIMITERS:
+        above: tuple[int, list[str]] = (0, [])
+        for number, line in lines:
+            cells = next(csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True))
+            if _HEADERLESS_ROW.match(line) or any(map(names_picture, cells)):
+                if len(above[1]) == len(cells) > 1 and all(above[1]):
+                    yield 1, above[0], delimiter  # Names that we do not know, over pictures.
+                break
             if any(column_key(cell) in key_columns for cell in cells):
-                headers.append((sum(map(bool, cells)) == 1, number, delimiter))
-    if not filled:
-        return []
-    if not headers:
-        raise InputError(f"{name} has no header with a file_name or text column.")
-    _, start, delimiter = min(headers)  # A title of one word, "Captions", yields to a real header.
-    return _typed_rows(
-        _split(lines, start, delimiter, name), name, delimiter, key_columns, day_first
-    )
-
-
-def _all_rows(lines: list[str], filled: list[int], start: int) -> bool:
-    return all(_HEADERLESS_ROW.match(lines[number]) for number in filled if number >= start)
+                # A title of one word, "Captions", yields to a real header.
+                yield (0 if sum(map(bool, cells)) > 1 else 2), number, delimiter
+            above = number, cells
 
 
 def _headerless_row(line: str) -> dict[str, Any]:

@@ -24,6 +24,12 @@ def folder_records(files: list[File], options: SourceOptions, findings: Findings
             used.add(table.name)
         except NotATableError:
             continue
+        except InputError as error:
+            if not (folder := posixpath.dirname(table.name)):
+                raise  # The source's own table is worth mending before hours of encoding.
+            findings.skipped[table.name] = str(error)
+            used.add(table.name)
+            pictures.mark_unknown(folder)
     for sidecar in files:
         if sidecar.extension == "txt" and (owners := pictures.owners_of(sidecar)):
             used.add(sidecar.name)
@@ -50,7 +56,7 @@ def _read_sidecar(sidecar: File, owners: list[Record], findings: Findings) -> No
     except (OSError, InputError) as error:
         findings.cannot_read(sidecar.name, sentence(error))
         for record in owners:
-            record.texts_unknown = True
+            record.annotations_unknown = True
     else:
         for record in owners:
             record.texts += captions
@@ -119,13 +125,22 @@ class _Pictures:
             self.records[name].texts += tuple(captions)
         return set(texts)
 
+    def mark_unknown(self, folder: str) -> None:
+        """A table in `folder` failed. Without pictures of its own, it may describe any."""
+        own = [each for name, each in self.records.items() if name.startswith(f"{folder}/")]
+        for record in own or self.records.values():
+            record.annotations_unknown = True
+
     def _find(self, written: str, table: File) -> list[Record]:
         name = written.replace("\\", "/")
+        own = posixpath.dirname(table.name)
+        # Beside a table that has pictures of its own, a bare name never means another folder's.
+        has_own_pictures = own in self._by_folder
         if name.startswith("/"):
             root = table.path.removesuffix(table.name)
             paths = [posixpath.normpath(name).removeprefix(root)]
         else:
-            folders = (posixpath.dirname(table.name), "")
+            folders = [own] if has_own_pictures and "/" not in name else [own, ""]
             paths = [posixpath.normpath(posixpath.join(folder, name)) for folder in folders]
         for path in paths:
             if path in self.records:
@@ -133,7 +148,4 @@ class _Pictures:
             if matches := self._by_folded_path.get(_folded(path)):
                 return matches
         # COCO and Flickr give bare names, and keep the pictures in a folder of their own.
-        # Beside a table that has pictures of its own, a bare name never means another folder's.
-        if posixpath.dirname(table.name) in self._by_folder:
-            return []
-        return self._by_folded_name.get(_folded(name), [])
+        return [] if has_own_pictures else self._by_folded_name.get(_folded(name), [])

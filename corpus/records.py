@@ -46,8 +46,8 @@ class Record:
     vectors: Callable[[], dict[str, NDArray[Any]]] | None = None
     """Vectors that the source already holds, under "image" and "text"."""
     is_sketch: bool = False
-    texts_unknown: bool = False
-    """Its sidecar could not be read, so the captions from earlier runs should stay."""
+    annotations_unknown: bool = False
+    """Its sidecar or table could not be read, so what earlier runs found should stay."""
 
 
 @dataclass

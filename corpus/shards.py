@@ -44,9 +44,9 @@ def shard_records(
     loose = [(Path(file.name).name, file.stamp, file.read) for file in files if "/" in file.name]
     try:
         if loose:
-            return list(_samples(shard, loose, options))
+            return list(_samples(shard, loose, options, findings))
         if "tar" in by_extension:
-            return list(_samples(shard, _tar_members(by_extension["tar"]), options))
+            return list(_samples(shard, _tar_members(by_extension["tar"]), options, findings))
         if "parquet" in by_extension:
             return list(_parquet_samples(shard, by_extension["parquet"], options))
     except (OSError, ValueError, tarfile.TarError) as error:
@@ -63,18 +63,24 @@ def _record(
     return Record(item_id, stamp, read, tuple(parsed.texts), metadata)
 
 
-def _samples(shard: str, members: Sequence[Member], options: SourceOptions) -> Iterator[Record]:
+def _samples(
+    shard: str, members: Sequence[Member], options: SourceOptions, findings: Findings
+) -> Iterator[Record]:
     readers = {name: read for name, _, read in members}
     for name, stamp, read in members:
         if extension_of(name) not in PICTURE_EXTENSIONS:
             continue
-        key = name.rpartition(".")[0]
-        row = json.loads(readers[f"{key}.json"]()) if f"{key}.json" in readers else {}
-        if not isinstance(row, dict):
-            raise InputError(f"{key}.json is not an object.")
-        record = _record(f"{shard}/{name}", stamp, read, row, options)
-        if not record.texts and f"{key}.txt" in readers:
-            record.texts = lines_of(readers[f"{key}.txt"]().decode("utf-8-sig"))
+        item_id, key = f"{shard}/{name}", name.rpartition(".")[0]
+        row, caption, unknown = {}, "", False
+        try:
+            if (sidecar := f"{key}.json") in readers:
+                row = dict(json.loads(readers[sidecar]()))
+            if (sidecar := f"{key}.txt") in readers:
+                caption = readers[sidecar]().decode("utf-8-sig")
+        except (OSError, ValueError, TypeError) as error:
+            findings.skipped[f"{shard}/{sidecar}"], unknown = sentence(error), True
+        record = _record(item_id, stamp, read, row, options)
+        record.texts, record.annotations_unknown = record.texts or lines_of(caption), unknown
         yield record
 
 

@@ -1,6 +1,7 @@
 """The one way into any source: indexing, evaluation and training all read through here."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,7 +10,14 @@ from crosslens.corpus.errors import InputError
 from crosslens.corpus.folders import folder_records, lines_of, listed_records
 from crosslens.corpus.records import Findings, Record, SourceOptions
 from crosslens.corpus.shards import shard_records, split_shards
-from crosslens.corpus.tables import TABLE_EXTENSIONS, Row, is_table, read_table, read_text
+from crosslens.corpus.tables import (
+    TABLE_EXTENSIONS,
+    Row,
+    has_raw_bytes,
+    is_table,
+    read_table,
+    read_text,
+)
 from crosslens.corpus.walk import File, file_at, walk
 
 _LONGEST_TEXT_AS_ID = 120
@@ -20,7 +28,7 @@ def read_source(location: Path, options: SourceOptions, findings: Findings) -> I
 
     Raises InputError if there are none: an empty source is more often unmounted than meant.
     """
-    if not location.exists():
+    if not os.path.exists(location):  # noqa: PTH110 (Path.exists raises on a dead share)
         raise InputError(f"The source {location} does not exist.")
     location = location.resolve()
     read = _read_folder if location.is_dir() else _read_file
@@ -55,6 +63,8 @@ def _read_file(path: Path, options: SourceOptions, findings: Findings) -> Iterab
         return _text_records(Row([], [line], {}) for line in lines_of(read_text(file)))
     rows = read_table(file, options)
     if not any(row.files for row in rows):
+        if file.extension == "parquet" and has_raw_bytes(path):
+            raise InputError(f"{path.name} holds its pictures inside; only img2dataset's may.")
         return _text_records(rows)
     if options.pictures:
         return listed_records(file, rows, _pictures_elsewhere(options, findings), findings)

@@ -12,7 +12,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from crosslens.corpus.delimited import column_key, read_delimited
+from crosslens.corpus.delimited import NotATableError, column_key, names_picture, read_delimited
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import Metadata, SourceOptions, sentence
 from crosslens.corpus.walk import File
@@ -69,6 +69,7 @@ def interpret_rows(rows: list[dict[str, Any]], options: SourceOptions) -> list[R
     keys = {column_key(name): name for name in dict.fromkeys(name for row in rows for name in row)}
     file_columns = [name for key, name in keys.items() if re.search("_file_names?$", key)]
     file_columns = [keys[key] for key in _FILE_COLUMNS if key in keys][:1] or file_columns
+    file_columns = file_columns or _column_of_picture_names(rows)
     wanted = [column_key(options.caption_column)] if options.caption_column else _CAPTION_COLUMNS
     caption_columns = [keys[key] for key in wanted if key in keys][:1]
     if rows and options.caption_column and not caption_columns:
@@ -82,6 +83,11 @@ def interpret_rows(rows: list[dict[str, Any]], options: SourceOptions) -> list[R
         )
         for row in rows
     ]
+
+
+def _column_of_picture_names(rows: list[dict[str, Any]]) -> list[str]:
+    cells = (cell for row in rows[:5] for cell in row.items())
+    return [name for name, value in cells if isinstance(value, str) and names_picture(value)][:1]
 
 
 def plain(value: Any) -> Any:
@@ -131,6 +137,12 @@ def parquet_rows(path: Path) -> list[dict[str, Any]]:
         return table.read(names).to_pylist()
 
 
+def has_raw_bytes(parquet: Path) -> bool:
+    import pyarrow.parquet
+
+    return any("binary" in str(each.type) for each in pyarrow.parquet.read_schema(parquet))
+
+
 def json_lines(text: str, name: str) -> Iterator[Any]:
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         try:
@@ -151,10 +163,6 @@ def _json_rows(document: Any, name: str) -> list[Any]:
         raise NotATableError(
             f"{name} is not COCO or Karpathy captions, or a list of rows."
         ) from None
-
-
-class NotATableError(InputError):
-    """Valid JSON that holds something else, such as a data set's description."""
 
 
 def _coco_rows(document: dict[str, Any]) -> list[dict[str, Any]]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from crosslens.index.collection import PathLike
 from crosslens.index.datasets import read_data
@@ -18,12 +19,13 @@ def evaluate(
     *,
     sketches: PathLike | None = None,
     html: PathLike | None = None,
+    reading: dict[str, Any] | None = None,
     runtime: Runtime | None = None,
     progress: Progress = no_progress,
 ) -> Evaluation:
     """Measure each model on `data`, a source or a collection, and compare it with the first."""
     settings = load_settings(runtime=runtime)
-    found = read_data(Path(data), Path(sketches) if sketches else None)
+    found = read_data(Path(data), Path(sketches) if sketches else None, reading)
     names = [os.fspath(each) for each in models] or list(filter(None, [settings.model]))
     loaded = {name: load_model(find_model(name, settings), settings) for name in names}
     if not loaded:

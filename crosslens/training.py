@@ -26,6 +26,7 @@ def train_lcale(
     *,
     sketches: PathLike | None = None,
     model: PathLike | None = None,
+    reading: dict[str, Any] | None = None,
     runtime: Runtime | None = None,
     encoding_progress: Progress = no_progress,
     training_progress: Progress = no_progress,
@@ -39,7 +40,7 @@ def train_lcale(
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         kind = "already holds a bundle" if is_bundle(out) else "is not an empty folder"
         raise InputError(f"{out} {kind}; name a new folder.")
-    found = read_data(Path(data), Path(sketches) if sketches else None)
+    found = read_data(Path(data), Path(sketches) if sketches else None, reading)
     modalities = trainable_modalities(_classes(found), chosen.modalities)
     settings = load_settings(model=model and os.fspath(model), runtime=runtime)
     backbone = (

@@ -1,6 +1,7 @@
 """Choose, build and extend the FAISS index of a shelf, from stored vectors alone."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -10,7 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.index.catalogue import Kind
-from crosslens.index.index_files import IndexDescription, LoadedIndex, read_index, write_index
+from crosslens.index.index_files import (
+    DamagedIndexError,
+    IndexDescription,
+    LoadedIndex,
+    read_index,
+    write_index,
+)
 from crosslens.index.shelves import EXACT_LIMIT, Shelf
 from crosslens.index.tuning import tune
 from crosslens.index.vectors import Integers, VectorFile
@@ -52,10 +59,11 @@ def update_index(
 ) -> IndexDescription:
     """Write a new index file for the shelf, with `extras` beside it. The catalogue is not told."""
     old = shelf.description
+    extended = None
     if old and shelf.indexed > EXACT_LIMIT and not _needs_tuning(shelf, recall_target):
-        description, index = _extended(folder, old, shelf)
-    else:
-        description, index = _built(shelf, probes, recall_target)
+        with suppress(DamagedIndexError, FileNotFoundError):  # Since the shelf was loaded.
+            extended = _extended(folder, old, shelf)
+    description, index = extended or _built(shelf, probes, recall_target)
     index.arrays.update(extras)
     update = {"file": f"index-{kind}-{uuid4().hex[:8]}", "last_part": shelf.last_part}
     return write_index(folder, description.model_copy(update=update), index)
@@ -105,7 +113,7 @@ def _trained(vectors: VectorFile, rows: Integers) -> tuple[str, Any, Vectors]:
 
     Centring shifts all of a query's scores alike, and lets the lists follow what differs.
     """
-    lists = min(int(np.sqrt(len(rows))), (1 << 16) - 1)
+    lists = min(int(4 * np.sqrt(len(rows))), len(rows) // _TRAINING_VECTORS_A_LIST, (1 << 16) - 1)
     codes = vectors.dimension if vectors.dimension % 2 else vectors.dimension // 2
     factory = f"IVF{lists},PQ{codes}x4fsr"
     index = faiss.index_factory(vectors.dimension, factory, faiss.METRIC_INNER_PRODUCT)

@@ -4,9 +4,7 @@ import io
 import logging
 import os
 import threading
-import time
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,7 +31,7 @@ from crosslens.index.items import (
 from crosslens.index.query import Answer, Query
 from crosslens.index.reports import CollectionInfo, RunReport, describe
 from crosslens.index.search import search
-from crosslens.index.sync import Run
+from crosslens.index.sync import Run, RunMemory
 from crosslens.index.views import Views
 from crosslens.models.loading import check_same_model, find_model, load_model
 from crosslens.models.model import Model
@@ -74,6 +72,7 @@ class Collection:
             self._model_id = check_same_model(self._model_id, find_model(named, self._settings))
         self._model: Model | None = None
         self._loading_model = threading.Lock()
+        self._run_memory = RunMemory()
         self.views = Views(self.catalogue)
         self._upkeep: threading.Thread | None = None
         self._starting_upkeep = threading.Lock()
@@ -111,23 +110,17 @@ class Collection:
         `options` are the fields of `SourceOptions`, and are remembered for later runs.
         `restore` brings back this source's items that were deleted through the API.
         """
-        started, location = time.monotonic(), Path(source).expanduser().resolve()
+        location = Path(source).expanduser().resolve()
         if recall is not None and not 0.5 <= recall <= 1:
             raise InputError("The recall target must lie between 0.5 and 1.")
+        with self.catalogue.read() as db:
+            if not sources.source_at(db, location):
+                _check_model_is_named(location, self._settings.model)
         with self.catalogue.lock("run", 0, "Another index run"):
-            with self.catalogue.read() as db:
-                known = sources.source_at(db, self.catalogue.folder, location)
-            chosen = (known.options if known else SourceOptions()).updated(options)
-            findings = Findings()
-            records = read_source(location, chosen, findings)
-            first = next(records)  # A missing or empty source fails before it is registered.
-            run = Run(self.catalogue, location, chosen, findings)
-            if restore:
-                run.restore_deleted()
-            if changed := run.plan(chain([first], records)):
-                run.apply(changed, self.model, progress)
-            del changed  # Building the index needs the memory more.
-            report = run.finish(prune, started)
+            run = Run(self.catalogue, location, options, restore, self._run_memory)
+            run.apply(lambda: self.model, progress)
+            report = run.finish(prune)
+            del run  # Building the index needs the memory more.
             if recall is not None:
                 with self.catalogue.write() as db:
                     db.execute("UPDATE collection SET recall_target = ?", [recall])
@@ -280,6 +273,10 @@ def open_for_indexing(
             raise InputError("The collection needs a folder of its own, apart from the source.")
         check_can_create(Path(folder))
         next(read_source(location, SourceOptions().updated(options), Findings()))
-        if is_embeddings_folder(location) and not load_settings(model=model).model:
-            raise InputError("An embeddings folder does not name its model; give it with --model.")
+        _check_model_is_named(location, load_settings(model=model).model)
     return Collection(folder, model=model, runtime=runtime, create=True)
+
+
+def _check_model_is_named(source: Path, model: str | None) -> None:
+    if not model and is_embeddings_folder(source):
+        raise InputError("An embeddings folder does not name its model; give it with --model.")

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -51,14 +52,16 @@ class Data:
             return catalogue.model_id
 
 
-def read_data(location: Path, sketches: Path | None = None) -> Data:
+def read_data(
+    location: Path, sketches: Path | None = None, reading: dict[str, Any] | None = None
+) -> Data:
     """`sketches`, a folder or a Quick, Draw! file, stands in for the data's own."""
     findings = Findings()
     from_collection = is_collection(location)
     if from_collection:
         records = _collection_records(location)
     else:
-        records = list(read_source(location, SourceOptions(), findings))
+        records = list(read_source(location, SourceOptions().updated(reading or {}), findings))
     photos = [record for record in records if not is_sketch(record.id)]
     if sketches:
         if not sketches.exists():
@@ -132,7 +135,7 @@ def _collection_records(folder: Path) -> list[Record]:
 
     with catalogue.read() as db:
         originals = {}
-        for source in list_sources(db, catalogue.folder):
+        for source in list_sources(db):
             try:
                 for record in read_source(source.location, source.options, Findings()):
                     originals[source.prefix + record.id] = record

@@ -40,6 +40,8 @@ class Entry:
     contents: list[Content] = field(default_factory=list)
     metadata: Metadata = field(default_factory=dict)
     error: str | None = None
+    may_pass: bool = False
+    """The error is the system's, and not the content's."""
 
 
 Progress = Callable[[int, int], None]
@@ -102,7 +104,7 @@ class Preparer:
                 if "text" in given or not given:
                     entry.contents.append(self._text(text, given.get("text"), contents))
         except (InputError, OSError) as error:
-            return Entry(record, error=sentence(error))
+            return Entry(record, error=sentence(error), may_pass=isinstance(error, OSError))
         entry.metadata |= record.metadata
         return entry
 
@@ -141,12 +143,9 @@ class Preparer:
     def _content(
         self, kind: Kind, data: bytes, given: NDArray[Any] | None, contents: dict[bytes, Content]
     ) -> Content:
-        digest = hashlib.sha256(kind.encode())
-        digest.update(data)
+        key = _hash(kind, data, given)
         if given is not None:
-            digest.update(given.tobytes())
-            return Content(kind, digest.digest(), vector=self._checked(given))
-        key = digest.digest()
+            return Content(kind, key, vector=self._checked(given))
         return contents.get(key) or self._known(kind, key) or Content(kind, key)
 
     def _checked(self, vector: NDArray[Any]) -> Vectors:
@@ -158,6 +157,24 @@ class Preparer:
         if not np.isfinite(vector).all() or not vector.any():
             raise InputError("Its vector is zero or not finite.")
         return unit(vector)
+
+
+def _hash(kind: Kind, data: bytes, given_vector: NDArray[Any] | None) -> bytes:
+    digest = hashlib.sha256(kind.encode())
+    digest.update(data)
+    digest.update(b"" if given_vector is None else given_vector.tobytes())
+    return digest.digest()
+
+
+def picture_hash(record: Record) -> bytes | None:
+    """None if the record has no picture, or it cannot be read now."""
+    given = record.vectors().get("image") if record.vectors else None
+    if not record.read and given is None:
+        return None
+    try:
+        return _hash("image", record.read() if record.read else b"", given)
+    except (InputError, OSError):
+        return None
 
 
 def stored_content(catalogue: Catalogue, kind: Kind, key: bytes) -> Content | None:

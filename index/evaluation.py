@@ -88,8 +88,11 @@ class _Measured:
 def evaluate_models(data: Data, models: dict[str, Model], progress: Progress) -> Evaluation:
     """Differences are from the first model."""
     measured: dict[tuple[Modality, Kind, str, str], dict[str, _Measured]] = defaultdict(dict)
-    for name, model in models.items():
-        dataset = encode_data(data, model.backbone, progress)
+    datasets = [encode_data(data, model.backbone, progress) for model in models.values()]
+    # A collection's own backbone has vectors even for files that have gone; another has not.
+    shared = ["", *set.intersection(*(set(each["image"].names) for each in datasets))]
+    for (name, model), whole in zip(models.items(), datasets, strict=True):
+        dataset = {m: each.where(np.isin(each.pictures, shared)) for m, each in whole.items()}
         seen = _seen_classes(dataset, list(models.values()))
         with temporary_gallery(model, dataset, seen) as gallery:
             for modality, target, classes, within in _tasks(dataset, seen):
@@ -135,7 +138,7 @@ def _measure(
     chosen = np.sort(np.random.default_rng(0).permutation(usable)[:MAX_QUERIES])
     if not len(chosen):
         return None
-    size, by_class, by_pair = int(allowed.sum()), has_class.any(), has_pair[chosen].all()
+    size, by_class, by_pair = int(allowed.sum()), has_class.any(), has_pair[chosen].any()
     values, curves, tops = defaultdict(list), [], []
     for row in chosen:
         depth = size if by_class else _CURVE_DEPTH
@@ -145,7 +148,7 @@ def _measure(
                 [[name in pairs[row] for name in candidates.names[found[:_CURVE_DEPTH]]]]
             )
             for k in (1, 5, 10):
-                values[f"R@{k}"].append(metrics.recall_at(hits, k)[0])
+                values[f"R@{k}"].append(metrics.recall_at(hits, k)[0] if pairs[row] else np.nan)
             curve = np.maximum.accumulate(hits[0]).astype(float)
         if by_class:
             hits = (candidates.classes[found] == queries.classes[row])[None]
@@ -184,14 +187,13 @@ def _compared(
     first = next(iter(results.values()))
 
     def score(result: _Measured, metric: str) -> Score:
-        values = result.values[metric]
-        alone = Score(
-            value=values.mean(), interval=metrics.bootstrap_interval(values, result.groups)
-        )
+        applies = ~np.isnan(result.values[metric])
+        values, groups = result.values[metric][applies], result.groups[applies]
+        alone = Score(value=values.mean(), interval=metrics.bootstrap_interval(values, groups))
         if result is not first:
-            differences = values - first.values[metric]
+            differences = values - first.values[metric][applies]
             alone.difference = float(differences.mean())
-            alone.difference_interval = metrics.bootstrap_interval(differences, result.groups)
+            alone.difference_interval = metrics.bootstrap_interval(differences, groups)
         return alone
 
     return TaskResult(

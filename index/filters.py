@@ -168,25 +168,27 @@ def _is_day(value: Stored) -> bool:
 
 def _comparison(operator: str, value: Stored) -> _Sql:
     if _is_day(value) and operator in ("gt", "lte"):  # A date stands for its whole day.
-        value = f"{value!s}{_LAST_CHARACTER}"
+        value = f"{value!s}T24"
     elif operator in ("gte", "lt") and isinstance(value, str) and _is_day(day := value[:10]):
         value = day if value == f"{day}T00:00:00" else value  # A bare date counts as midnight.
     return _Sql(f"value {_COMPARISONS[operator]} ?", [value])
 
 
-def _starting_with(prefix: Stored) -> _Sql:
-    return _Sql("value BETWEEN ? AND ?", [prefix, f"{prefix!s}{_LAST_CHARACTER}"])
-
-
 def _match(operator: str, values: list[Stored]) -> _Sql:
-    if operator == "prefix" or (operator == "eq" and _is_day(values[0])):
-        return _starting_with(values[0])
+    if operator == "prefix":
+        return _Sql("value BETWEEN ? AND ?", [values[0], f"{values[0]!s}{_LAST_CHARACTER}"])
     if operator == "contains" and isinstance(values[0], str):
         folded = "lower(value)" if values[0].isascii() else "casefold(value)"
         # The first test reads the index alone, and so spares most rows the look-up of `in_list`.
         text = f"instr({folded}, ?) AND (NOT in_list OR {folded} = ?)"
         return _Sql(text, [values[0].casefold()] * 2)
     marks = ", ".join("?" * len(values))
-    if any(map(_is_day, values)):
-        return _Sql(f"(substr(value, 1, 10) IN ({marks}) OR value IN ({marks}))", values * 2)
-    return _Sql(f"value IN ({marks})", values)
+    if not values or not all(map(_is_day, values)):
+        return _Sql(f"value IN ({marks})", values)
+    # A date matches the times on that day, but not a folder called "2024-06-01 Beach".
+    days = sorted(map(str, values))
+    return _Sql(
+        f"""value BETWEEN ? AND ? AND substr(value, 1, 10) IN ({marks})
+        AND (length(value) = 10 OR substr(value, 11) GLOB 'T[0-9][0-9]:*')""",
+        [days[0], f"{days[-1]}T24", *days],
+    )

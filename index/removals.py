@@ -1,6 +1,8 @@
 """Which items whose files are gone may be removed, and why the others stay."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 from crosslens.corpus.records import Findings
 
@@ -8,7 +10,7 @@ LARGE_SHARE = 0.25
 FEW_ITEMS = 2
 
 _UNREADABLE = "their file or folder cannot be read"
-_EMPTIED = "their folder is empty, and may be unmounted; --prune removes them"
+_EMPTIED = "their folder has been emptied, or unmounted; --prune removes them"
 _TOO_MANY = "they are over a quarter of the source; --prune removes them"
 
 
@@ -23,20 +25,25 @@ def sort_missing(
 
     `known` is how many items the source had before this run.
     """
-    occupied = {folder for name in present for folder in _folders_of(name)} if missing else set()
+    if not missing:
+        return [], {}
+    here, gone = (
+        Counter(chain.from_iterable(map(_folders_of, names))) for names in (present, missing)
+    )
     removable: list[str] = []
-    kept: dict[str, int] = {}
+    kept: Counter[str] = Counter()
     for name in missing:
-        remaining = next((each for each in _folders_of(name) if each in findings.folders), None)
+        folder = next((each for each in _folders_of(name) if each in findings.folders), None)
         if is_unreadable(name, findings):
-            kept[_UNREADABLE] = kept.get(_UNREADABLE, 0) + 1
-        elif remaining and remaining not in occupied and not prune:
-            kept[_EMPTIED] = kept.get(_EMPTIED, 0) + 1
+            kept[_UNREADABLE] += 1
+        # Not only when wholly empty: a stray file often lands in an unmounted share's folder.
+        elif folder and gone[folder] > 9 * here[folder] and not prune:
+            kept[_EMPTIED] += 1
         else:
             removable.append(name)
     if len(removable) > max(FEW_ITEMS, LARGE_SHARE * known) and not prune:
-        return [], kept | {_TOO_MANY: len(removable)}
-    return removable, kept
+        return [], {**kept, _TOO_MANY: len(removable)}
+    return removable, dict(kept)
 
 
 def _folders_of(name: str) -> Iterator[str]:

@@ -29,6 +29,12 @@ class RunReport(BaseModel):
     def changed_anything(self) -> bool:
         return bool(self.added or self.updated or self.renamed or self.removed)
 
+    def says_more_than(self, last: "RunReport | None") -> bool:
+        outcome = (self.source, self.skipped, self.kept)
+        return (
+            self.changed_anything or not last or outcome != (last.source, last.skipped, last.kept)
+        )
+
 
 class SourceInfo(BaseModel):
     name: str
@@ -66,7 +72,7 @@ def describe(catalogue: Catalogue, name: str) -> CollectionInfo:
             indexes=index_descriptions(db, catalogue.generation(db)),
             sources=[
                 SourceInfo(name=each.name, id_prefix=each.prefix, location=str(each.location))
-                for each in list_sources(db, catalogue.folder)
+                for each in list_sources(db)
             ],
             fields=summarise_fields(db),
             last_run=last_run and RunReport.model_validate_json(last_run),

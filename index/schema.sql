@@ -12,7 +12,6 @@ CREATE TABLE sources (
     name TEXT NOT NULL UNIQUE,
     prefix TEXT NOT NULL,  -- of its items' ids
     location BLOB NOT NULL,
-    relative_location BLOB NOT NULL,  -- from the collection, for when the two move together
     options TEXT NOT NULL
 );
 
@@ -89,7 +88,12 @@ CREATE TABLE fields (
 CREATE INDEX fields_of_item ON fields (item, field);
 
 -- Source items that were deleted or replaced through the API, which indexing must not bring back.
-CREATE TABLE tombstones (id TEXT PRIMARY KEY, source INTEGER NOT NULL, hash BLOB) WITHOUT ROWID;
+CREATE TABLE tombstones (
+    id TEXT PRIMARY KEY,
+    source INTEGER NOT NULL,
+    hash BLOB,
+    stamp BLOB  -- NULL once the file has been seen to be gone
+) WITHOUT ROWID;
 
 -- Lets a reader bring its view up to date, and a writer find content that nothing shows any more.
 CREATE TABLE removed_parts (sequence INTEGER PRIMARY KEY AUTOINCREMENT, part INTEGER NOT NULL);

@@ -117,7 +117,7 @@ class Shelf:
             found = self._from_lists(query, count, selection)
             return self._best(query, np.concatenate([found, selection.unindexed]), count)
         options = faiss.SearchParameters(sel=selection.selector)
-        [scores], [found] = self.index.faiss_index.search(query[None], count + 8, params=options)
+        [scores], [found] = _search(self.index.faiss_index, query, count + 8, options)
         ranking = self._best(query, np.concatenate([found[found >= 0], selection.unindexed]), count)
         # FAISS cuts among equal scores at random, so only what lies above its cut is certain.
         return ranking.where(ranking.scores > scores[-1] + _ROUNDING)
@@ -130,7 +130,7 @@ class Shelf:
         if selection.selector is not None:
             # Scan as many passing parts as an unfiltered query would, however far off they lie,
             # and more where the nearest lists are shut out, since far lists rank less sharply.
-            _, [nearest] = index.quantizer.search(query[None], index.nlist)
+            _, [nearest] = _search(index.quantizer, query, index.nlist)
             passed = selection.count_by_list[nearest].cumsum()
             usual = self.index.list_sizes[nearest[:lists]].sum().clip(1)
             shut_out = 1 - passed[lists - 1] / usual
@@ -140,7 +140,7 @@ class Shelf:
                 depth * (1 + shut_out),
             )
         options = faiss.SearchParametersIVF(nprobe=lists, sel=selection.selector)
-        _, [found] = index.search(query[None], max(int(depth), 2 * count), params=options)
+        _, [found] = _search(index, query, max(int(depth), 2 * count), options)
         return found[found >= 0]
 
     def _best(self, query: Vectors, positions: Integers, count: int) -> Ranking:
@@ -150,3 +150,13 @@ class Shelf:
             positions, scores = positions[keep], scores[keep]
         order = np.lexsort((positions, -scores))[:count]
         return Ranking(positions[order], scores[order], complete=False)
+
+
+def _search(index: Any, query: Vectors, count: int, options: Any = None) -> Any:
+    """On this thread alone: idle OpenMP workers spin, and take a core from the next encoding."""
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        return index.search(query[None], count, params=options)
+    finally:
+        faiss.omp_set_num_threads(threads)

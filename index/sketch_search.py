@@ -10,7 +10,7 @@ import numpy as np
 from crosslens.index.cursors import Cursor
 from crosslens.index.shelves import Ranker, Shelf
 from crosslens.index.vectors import VectorFile
-from crosslens.models.arrays import Vectors, unit
+from crosslens.models.arrays import Vectors, times, unit
 from crosslens.models.statistics import damping, neighbour_residuals
 
 PINNED = 10
@@ -37,7 +37,7 @@ def fitted_to_corpus(vector: Vectors, shelf: Shelf) -> Vectors:
     if not shelf.index or (matrix := shelf.index.arrays.get("damping")) is None:
         return vector
     own, latent = np.split(vector, [len(matrix)])
-    return np.concatenate([unit(own @ matrix) * np.linalg.norm(own), latent])
+    return np.concatenate([unit(times(own, matrix)) * np.linalg.norm(own), latent])
 
 
 def expanded(cursor: Cursor, backbone: VectorFile, shelf: Shelf, rank: Ranker) -> Cursor:
@@ -53,7 +53,7 @@ def expanded(cursor: Cursor, backbone: VectorFile, shelf: Shelf, rank: Ranker) -
     anchors = best.positions[:PINNED]
     photos = backbone.read(shelf.rows[anchors]) - statistics["mean"]
     vector, width = cursor.vector.copy(), backbone.dimension
-    common = unit(photos @ statistics["damping"]).mean(axis=0)
+    common = unit(times(photos, statistics["damping"])).mean(axis=0)
     vector[:width] += _EXPANSION * np.linalg.norm(vector[:width]) * common
     rest = rank(vector, 2 * PINNED + 1)
     leader = rest.scores[~np.isin(rest.positions, anchors)].max(initial=0)

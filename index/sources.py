@@ -20,33 +20,32 @@ class Source:
     options: SourceOptions
 
 
-def list_sources(db: Connection, collection: Path) -> list[Source]:
-    sources = []
-    for number, name, prefix, absolute, relative, options in db.execute("SELECT * FROM sources"):
-        location = Path(os.fsdecode(absolute))
-        moved_along = (collection / os.fsdecode(relative)).resolve()
-        if not location.exists() and moved_along.exists():
-            location = moved_along
-        sources.append(
-            Source(number, name, prefix, location, SourceOptions.model_validate_json(options))
+def list_sources(db: Connection) -> list[Source]:
+    return [
+        Source(
+            number,
+            name,
+            prefix,
+            Path(os.fsdecode(place)),
+            SourceOptions.model_validate_json(options),
         )
-    return sources
+        for number, name, prefix, place, options in db.execute("SELECT * FROM sources")
+    ]
 
 
-def source_at(db: Connection, collection: Path, location: Path) -> Source | None:
-    return next((each for each in list_sources(db, collection) if each.location == location), None)
+def source_at(db: Connection, location: Path) -> Source | None:
+    return next((each for each in list_sources(db) if each.location == location), None)
 
 
 def register_source(catalogue: Catalogue, location: Path, options: SourceOptions) -> Source:
     """Find or add the source at `location`, and remember its options."""
     with catalogue.write() as db:
-        source = source_at(db, catalogue.folder, location)
+        source = source_at(db, location)
         number = source.id if source else _add(db, location)
         db.execute(
             "UPDATE sources SET options = ? WHERE id = ?", [options.model_dump_json(), number]
         )
-        _set_location(db, number, catalogue.folder, location)
-        return next(each for each in list_sources(db, catalogue.folder) if each.id == number)
+        return next(each for each in list_sources(db) if each.id == number)
 
 
 def move_source(catalogue: Catalogue, name: str, location: Path) -> None:
@@ -55,9 +54,9 @@ def move_source(catalogue: Catalogue, name: str, location: Path) -> None:
     location = location.resolve()
     with catalogue.lock("run", 0, "An index run"), catalogue.write() as db:
         number = _named(db, name)
-        if (other := source_at(db, catalogue.folder, location)) and other.id != number:
+        if (other := source_at(db, location)) and other.id != number:
             raise InputError(f"{location} is already the source {other.name!r}.")
-        _set_location(db, number, catalogue.folder, location)
+        db.execute("UPDATE sources SET location = ? WHERE id = ?", [os.fsencode(location), number])
 
 
 def remove_source(catalogue: Catalogue, name: str) -> int:
@@ -85,18 +84,10 @@ def _add(db: Connection, location: Path) -> int:
     names = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
     name = next(name for name in names if _is_free(db, name))
     prefix = f"{name}/" if scalar(db, "SELECT 1 FROM sources") else ""
-    insert = "INSERT INTO sources VALUES (NULL, ?, ?, x'', x'', '{}') RETURNING id"
-    return scalar(db, insert, name, prefix)
+    insert = "INSERT INTO sources VALUES (NULL, ?, ?, ?, '{}') RETURNING id"
+    return scalar(db, insert, name, prefix, os.fsencode(location))
 
 
 def _is_free(db: Connection, name: str) -> bool:
     under_name = "SELECT 1 FROM items WHERE id >= ?1 || '/' AND id < ?1 || '0'"  # '0' follows '/'.
     return not scalar(db, f"SELECT 1 FROM sources WHERE name = ?1 UNION ALL {under_name}", name)
-
-
-def _set_location(db: Connection, source: int, collection: Path, location: Path) -> None:
-    relative = os.path.relpath(location, collection)
-    db.execute(
-        "UPDATE sources SET location = ?, relative_location = ? WHERE id = ?",
-        [os.fsencode(location), os.fsencode(relative), source],
-    )

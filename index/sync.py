@@ -1,82 +1,84 @@
 """An index run: bring a collection's items in line with one source."""
 
-import hashlib
+import os
+import shlex
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
+from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import Findings, Record, SourceOptions
+from crosslens.corpus.sources import read_source
 from crosslens.index.catalogue import Catalogue, scalar
-from crosslens.index.entries import Entry, Preparer, Progress, stored_content
-from crosslens.index.removals import is_unreadable, sort_missing
+from crosslens.index.entries import Entry, Preparer, Progress, picture_hash, stored_content
+from crosslens.index.plans import make_plan, stamp_of, stored_hash
+from crosslens.index.removals import sort_missing
 from crosslens.index.reports import RunReport
-from crosslens.index.sources import register_source
+from crosslens.index.sources import list_sources, register_source, source_at
 from crosslens.index.writer import Writer, writing
 from crosslens.models.model import Model
 
 _COMMIT_SECONDS = 2.0
 _COMMIT_ENTRIES = 10_000
+_MOVE_SAMPLE = 12
+
+
+@dataclass
+class RunMemory:
+    """What one process remembers between runs, so that an idle watch reads and writes nothing."""
+
+    last_report: RunReport | None = None
+    undecodable: dict[bytes, str] = field(default_factory=dict)
+    """Stamp to reason."""
 
 
 class Run:
     """Commits every few seconds, so that a killed run is resumed by simply running again."""
 
     def __init__(
-        self, catalogue: Catalogue, location: Path, options: SourceOptions, findings: Findings
+        self,
+        catalogue: Catalogue,
+        location: Path,
+        options: dict[str, Any],
+        restore: bool,
+        memory: RunMemory,
     ) -> None:
-        self._catalogue, self._findings = catalogue, findings
-        self._source = register_source(catalogue, location, options)
-        self._report = RunReport(source=self._source.name)
-        self._present: set[str] = set()
-        self._missing: set[str] = set()
-        self._moved_away: dict[bytes, deque[str]] = defaultdict(deque)
-        """Content hash to the ids, of items or tombstones, whose files are gone."""
-        self._known = 0
-
-    def restore_deleted(self) -> None:
-        with self._catalogue.write() as db:
-            db.execute("DELETE FROM tombstones WHERE source = ?", [self._source.id])
-
-    def plan(self, records: Iterable[Record]) -> list[Record]:
-        """The records that differ from last time. Nothing is read or written yet."""
-        prefix = self._source.prefix
-        with self._catalogue.read() as db:
-            stamps = dict(
-                db.execute("SELECT id, stamp FROM items WHERE source = ?", [self._source.id])
-            )
-            buried = dict(
-                db.execute("SELECT id, hash FROM tombstones WHERE source = ?", [self._source.id])
-            )
-            self._known = len(stamps)
-            changed = []
-            for record in records:
-                self._present.add(record.id)
-                if buried.pop(prefix + record.id, None):
-                    self._report.deleted_earlier += 1
-                elif stamps.pop(prefix + record.id, None) == self._stamp(record):
-                    self._report.unchanged += 1
-                else:
-                    changed.append(record)
-            self._missing = set(stamps)
-            first_hash = """SELECT hash FROM items JOIN parts ON item = number
-                JOIN contents ON contents.id = content WHERE items.id = ? ORDER BY kind LIMIT 1"""
-            for item_id in sorted([*stamps, *buried]) if changed else ():
-                if not is_unreadable(item_id.removeprefix(prefix), self._findings):
-                    key = buried.get(item_id) or scalar(db, first_hash, item_id)
-                    self._moved_away[key].append(item_id)
-        return changed
-
-    def apply(self, records: list[Record], model: Model, progress: Progress) -> None:
-        preparer = Preparer(
-            model.backbone, partial(stored_content, self._catalogue), self._source.options.gps
+        self._started, self._findings = time.monotonic(), Findings()
+        self._catalogue, self._memory = catalogue, memory
+        with catalogue.read() as db:
+            known = source_at(db, location)
+        chosen = (known.options if known else SourceOptions()).updated(options)
+        records = read_source(location, chosen, self._findings)
+        # A missing or empty source fails here, before it is registered.
+        records = (
+            chain([next(records)], records) if known else self._checked_as_new(records, location)
         )
+        same = known and known.options == chosen
+        self._source = known if known and same else register_source(catalogue, location, chosen)
+        if restore:
+            with catalogue.write() as db:
+                db.execute("DELETE FROM tombstones WHERE source = ?", [self._source.id])
+        self._plan = plan = make_plan(catalogue, self._source, records, self._findings)
+        self._report = RunReport(
+            source=self._source.name, unchanged=plan.unchanged, deleted_earlier=plan.buried
+        )
+
+    def apply(self, load_model: Callable[[], Model], progress: Progress) -> None:
+        records, self._plan.work = self._plan.work, []
+        if self._memory.undecodable:
+            records = [record for record in records if not self._failed_before(record)]
+        if not records:
+            return
+        model, known = load_model(), partial(stored_content, self._catalogue)
         ready: list[Entry] = []
         done, committed_at = 0, time.monotonic()
         progress(0, len(records))
-        for entries in preparer.stream(records):
+        for entries in Preparer(model.backbone, known, self._source.options.gps).stream(records):
             ready += entries
             done += len(entries)
             overdue = time.monotonic() - committed_at > _COMMIT_SECONDS
@@ -87,62 +89,80 @@ class Run:
                 ready, committed_at = [], time.monotonic()
             progress(done, len(records))
 
-    def finish(self, prune: bool, started: float) -> RunReport:
+    def finish(self, prune: bool) -> RunReport:
         """Remove what is safe to remove, and record the run."""
-        report, prefix = self._report, self._source.prefix
-        missing = [item_id.removeprefix(prefix) for item_id in self._missing]
+        report, plan = self._report, self._plan
         removable, report.kept = sort_missing(
-            missing, self._present, self._known, self._findings, prune
+            plan.missing, plan.present, plan.known, self._findings, prune
         )
         report.skipped = dict(sorted(self._findings.skipped.items()))
         report.unsupported = self._findings.unsupported
-        with writing(self._catalogue) as writer:
-            for name in removable:
-                if (item := writer.find(prefix + name)) and item.source == self._source.id:
-                    writer.remove(item.number)
-                    report.removed += 1
-            writer.sweep()
-            report.finished = datetime.now(UTC).isoformat(timespec="seconds")
-            report.seconds = round(time.monotonic() - started, 2)
-            writer.db.execute("UPDATE collection SET last_run = ?", [report.model_dump_json()])
+        report.finished = datetime.now(UTC).isoformat(timespec="seconds")
+        report.seconds = round(time.monotonic() - self._started, 2)
+        last, self._memory.last_report = self._memory.last_report, report
+        if removable or report.says_more_than(last):
+            with writing(self._catalogue) as writer:
+                for name in removable:
+                    item = writer.find(self._source.prefix + name)
+                    if item and item.source == self._source.id:
+                        writer.remove(item.number)
+                        report.removed += 1
+                writer.sweep()
+                writer.db.execute("UPDATE collection SET last_run = ?", [report.model_dump_json()])
         return report
 
-    def _stamp(self, record: Record) -> bytes:
-        said = (record.stamp, record.texts, record.texts_unknown, record.metadata)
-        return hashlib.blake2b(
-            repr([*said, self._source.options.gps]).encode(), digest_size=12
-        ).digest()
+    def _checked_as_new(self, records: Iterator[Record], location: Path) -> Iterator[Record]:
+        """As a second source, a moved folder would double its items and undo their deletions."""
+        everything = list(records)
+        sample = everything[:: -(-len(everything) // _MOVE_SAMPLE)]
+        with self._catalogue.read() as db:
+            for source in (each for each in list_sources(db) if not os.path.exists(each.location)):  # noqa: PTH110
+                stored = [(each, stored_hash(db, source, each.id)) for each in sample]
+                if (
+                    sum(bool(old) and old == picture_hash(each) for each, old in stored)
+                    > len(sample) / 2
+                ):
+                    command = [
+                        "crosslens",
+                        "move-source",
+                        self._catalogue.folder,
+                        source.name,
+                        location,
+                    ]
+                    raise InputError(
+                        f"This looks like the source {source.name!r} in a new place; first run: "
+                        f"{shlex.join(map(str, command))}"
+                    )
+        return iter(everything)
+
+    def _failed_before(self, record: Record) -> bool:
+        if reason := self._memory.undecodable.get(stamp_of(record, self._source)):
+            self._findings.skipped[record.id] = reason
+        return bool(reason)
 
     def _store(self, writer: Writer, entry: Entry) -> None:
         """The API may have written since the plan was made, so ownership is checked here."""
-        report, item_id = self._report, self._source.prefix + entry.record.id
+        report, name = self._report, entry.record.id
+        item_id, stamp = self._source.prefix + name, stamp_of(entry.record, self._source)
         previous = writer.find(item_id)
-        if entry.error or not entry.contents:
-            self._findings.skipped[entry.record.id] = entry.error or "It has no picture or text."
-            return
-        if previous and previous.source != self._source.id:
-            self._findings.skipped[entry.record.id] = "Its id belongs to an item from elsewhere."
-            return
-        old_id = None if previous else self._old_id(entry)
-        follow = """UPDATE OR REPLACE tombstones SET id = ?1
-            WHERE id IN (?1, ?2) AND source = ?3 RETURNING 1"""
-        if not previous and scalar(writer.db, follow, item_id, old_id, self._source.id):
+        if scalar(writer.db, "SELECT 1 FROM tombstones WHERE id = ?", item_id):
             report.deleted_earlier += 1
             return
-        if old_id and (moved := writer.find(old_id)) and moved.source == self._source.id:
-            self._missing.discard(old_id)
-            previous = moved
+        if previous and previous.source != self._source.id:
+            self._findings.skipped[name] = "Its id belongs to an item from elsewhere."
+            return
+        if entry.error or not entry.contents:
+            self._findings.skipped[name] = entry.error or "It has no picture or text."
+            if entry.error and not entry.may_pass:
+                self._memory.undecodable[stamp] = entry.error
+            return
+        edits = previous.user_metadata if previous else {}
         _, changed = writer.store(
-            item_id,
-            entry,
-            previous,
-            user_metadata=previous.user_metadata if previous else {},
-            source=self._source.id,
-            stamp=self._stamp(entry.record),
+            item_id, entry, previous, user_metadata=edits, source=self._source.id, stamp=stamp
         )
         if not previous:
             report.added += 1
-        elif previous.id != item_id:
+        elif name in self._plan.renamed:
             report.renamed += 1
         else:
             report.updated += changed
@@ -151,7 +171,3 @@ class Run:
             report.pictures_encoded += content.encoded and content.kind == "image"
             report.texts_encoded += content.encoded and content.kind == "text"
             content.encoded = False  # Entries of one batch share equal contents.
-
-    def _old_id(self, entry: Entry) -> str | None:
-        candidates = self._moved_away.get(entry.contents[0].hash)
-        return candidates.popleft() if candidates else None

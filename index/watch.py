@@ -20,11 +20,14 @@ def watch(run: Callable[[], RunReport], last: RunReport) -> Iterator[RunReport]:
         time.sleep(pause)
         try:
             report = run()
-        except CrosslensError as error:  # A share may be mounted again, or a table half saved.
+        except (
+            CrosslensError,
+            OSError,
+        ) as error:  # A share may come back, or a table be half saved.
             if str(error) != problem:
                 log.warning("%s Still watching.", problem := str(error))
             continue
-        if report.changed_anything or (report.skipped, report.kept) != (last.skipped, last.kept):
+        if report.says_more_than(last):
             yield report
         scanning = 0 if report.changed_anything else report.seconds
         last, problem, pause = report, "", max(_SHORTEST_PAUSE, _PAUSE_PER_SCAN_SECOND * scanning)

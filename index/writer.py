@@ -67,22 +67,27 @@ class Writer:
         stamp: bytes | None = None,
     ) -> tuple[int, bool]:
         """Add an item, or rewrite `previous`. Returns its number, and whether anything differs."""
-        row = [item_id, source, stamp, json.dumps(entry.metadata), json.dumps(user_metadata)]
+        keep_annotations = previous and entry.record.annotations_unknown
+        said = (
+            previous.source_metadata | entry.metadata
+            if previous and keep_annotations
+            else entry.metadata
+        )
+        row = [item_id, source, stamp, json.dumps(said), json.dumps(user_metadata)]
         number = scalar(
             self.db,
             "INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, ?, ?) RETURNING number",
             previous and previous.number,
             *row,
         )
-        metadata = merged(entry.metadata, user_metadata)
-        changed = not previous or metadata != merged(
-            previous.source_metadata, previous.user_metadata
-        )
+        metadata = merged(said, user_metadata)
+        before = previous and merged(previous.source_metadata, previous.user_metadata)
+        changed = repr(metadata) != repr(before)  # Not ==, by which 1 is True.
         if changed:
             self._index_metadata(number, metadata, replace=bool(previous))
         for kind in KINDS:
             contents = [content for content in entry.contents if content.kind == kind]
-            if not (kind == "text" and entry.record.texts_unknown and previous):
+            if not (kind == "text" and keep_annotations):
                 changed |= self._set_parts(number, kind, contents, replace=bool(previous))
         return number, changed
 
@@ -96,9 +101,10 @@ class Writer:
         """Keep the item's source from bringing it back, under this name or a new one."""
         if item.source is not None:
             self.db.execute(
-                """INSERT OR REPLACE INTO tombstones SELECT ?, ?, hash FROM parts
-                JOIN contents ON contents.id = content WHERE item = ? ORDER BY kind LIMIT 1""",
-                [item.id, item.source, item.number],
+                """INSERT OR REPLACE INTO tombstones SELECT items.id, source, hash, stamp FROM items
+                JOIN parts ON item = number JOIN contents ON contents.id = content
+                WHERE number = ? ORDER BY kind LIMIT 1""",
+                [item.number],
             )
 
     def remove(self, number: int) -> None:

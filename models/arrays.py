@@ -13,3 +13,10 @@ def unit(vectors: NDArray[np.floating]) -> Vectors:
     """Scale each row to length 1. A row of zeros stays zero."""
     rows = np.asarray(vectors, np.float32)
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), np.float32(1e-20))
+
+
+def times(vectors: Vectors, matrix: Vectors) -> Vectors:
+    """`vectors @ matrix`. For a query's few rows, BLAS would wake threads that then spin."""
+    if vectors.size > 16 * len(matrix):
+        return vectors @ matrix
+    return np.einsum("...i,ij->...j", vectors, matrix)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from safetensors.numpy import load, save
 
 from crosslens.corpus.errors import ModelError
-from crosslens.models.arrays import Modality, Vectors, unit
+from crosslens.models.arrays import Modality, Vectors, times, unit
 from crosslens.models.sketch_head import SketchHead
 from crosslens.models.weights import BackboneId
 
@@ -54,8 +54,8 @@ class Heads:
             name: self.tensors[f"{modality}.{name}"]
             for name in ("hidden", "hidden_bias", "output", "output_bias")
         }
-        hidden = np.maximum(vectors @ layer["hidden"].T + layer["hidden_bias"], 0)
-        return unit(hidden @ layer["output"].T + layer["output_bias"])
+        hidden = np.maximum(times(vectors, layer["hidden"].T) + layer["hidden_bias"], 0)
+        return unit(times(hidden, layer["output"].T) + layer["output_bias"])
 
     def aligned(self, modality: Modality, vectors: Vectors) -> Vectors:
         """The backbone's share of a query. Sketches come in after the default head."""

@@ -24,8 +24,9 @@ from crosslens.corpus.sketches import scribbles
 from crosslens.models import openvino_runtime, torch_runtime
 from crosslens.models.arrays import Vectors
 from crosslens.models.generic import generic_texts
-from crosslens.models.inputs import Inputs, TextInput
+from crosslens.models.inputs import Inputs
 from crosslens.models.quantise import quantise
+from crosslens.models.tokenizer_export import export_tokenizer
 from crosslens.models.towers import Input
 from crosslens.models.weights import BackboneId, Weights
 
@@ -59,7 +60,7 @@ def convert(weights: Weights, folder: Path, threads: int | None = None) -> None:
                 break
         else:
             raise ModelError(f"Its {name} tower disagrees with torch at every precision.")
-    text = _export_tokenizer(tokenizer, texts, folder / "tokenizer.json")
+    text = export_tokenizer(tokenizer, texts, folder / "tokenizer.json")
     inputs = Inputs(
         dimension=expected.shape[1], picture=resize, text_length=tokenizer.context_length, text=text
     )
@@ -138,20 +139,6 @@ def _skip_unpooled_positions(clip: Any) -> None:
     unmasked = text.attn_mask is None and not text.use_pad_mask and text.cls_emb is None
     if unmasked and len(blocks) > 1 and type(blocks[-1]) is ResidualAttentionBlock:
         blocks[-1] = _LastPositionOnly(blocks[-1])
-
-
-def _export_tokenizer(tokenizer: Any, texts: list[str], file: Path) -> TextInput | None:
-    """Save a tokenizer that needs no torch, if one gives the same ids as open_clip's."""
-    backend = getattr(getattr(tokenizer, "tokenizer", None), "backend_tokenizer", None)
-    clean = tokenizer.clean_fn.__name__.removeprefix("_clean_")
-    if backend is None or clean not in ("canonicalize", "lower", "whitespace"):
-        return None
-    backend.save(str(file), pretty=False)
-    text = TextInput(
-        length=tokenizer.context_length, pad_id=tokenizer.pad_token_id or 0, clean=clean
-    )
-    tokenize = text.load(file)
-    return text if np.array_equal([tokenize(each)[0] for each in texts], tokenizer(texts)) else None
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A model is a backbone plus heads. Heads move its vectors into the space that is searched."""
 
 import ctypes
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +48,7 @@ class Model:
     def __init__(self, identity: ModelId, backbone: Backbone, bundle: Bundle | None = None) -> None:
         self.id, self.backbone, self.bundle = identity, backbone, bundle
         self.dimension = backbone.dimension + (bundle.heads.latent_dimension if bundle else 0)
+        self._loading: list[Future[Vectors]] = []
         self.generic = generic_vectors(backbone)
         self.sketch_head = load_sketch_head(backbone.id, self.generic)
 
@@ -72,7 +73,7 @@ class Model:
         """Whether even the best picture suits unrelated searches about as well as this one."""
         if not len(best):
             return True
-        unrelated = self.generic.texts @ best[0]
+        unrelated = np.vecdot(self.generic.texts, best[0])
         return bool(text @ best[0] < np.quantile(unrelated, 0.98))
 
     def keep_copy(self, collection: Path) -> None:
@@ -81,23 +82,27 @@ class Model:
             with atomically(self.id.bundle.copy_in(collection)) as scratch:
                 self.bundle.write(scratch)
 
-    def warm_up(self) -> None:
-        """Load every part and run it once. OpenVINO loads beside the tokenizer, without the GIL."""
-        backbone = self.backbone
+    def start_loading(self) -> None:
+        """Load and run the towers in the background. OpenVINO does so without the GIL."""
+        if self._loading:
+            return
+        backbone, pool = self.backbone, ThreadPoolExecutor(2)
         tokens = np.zeros(backbone.text_length, np.int64)
         blank = backbone.resize(Image.new("RGB", (8, 8)))
+        self._loading = [
+            pool.submit(backbone.text_tower.encode, [tokens]),
+            pool.submit(backbone.text_tower.encode_query, tokens),
+            pool.submit(backbone.image_tower.encode_query, blank),
+        ]
+        pool.shutdown(wait=False)
 
-        def warm_text() -> None:
-            backbone.text_tower.encode_query(tokens)
-            backbone.text_tower.encode([tokens])
+    def warm_up(self) -> None:
+        """Return once no kind of query would wait for anything to load."""
+        self.start_loading()
+        from crosslens.corpus import sketches  # noqa: F401 (SciPy takes a while)
 
-        with ThreadPoolExecutor(2) as pool:
-            text = pool.submit(warm_text)
-            picture = pool.submit(backbone.image_tower.encode_query, blank)
-            backbone.load_tokenizer()
-            from crosslens.corpus import sketches  # noqa: F401 (SciPy takes a while)
-
-            text.result()
-            picture.result()
+        self.backbone.load_tokenizer()  # Last, since it holds the GIL for a second.
+        for job in self._loading:
+            job.result()
         # Parsing a large vocabulary leaves 200 MB free, which glibc keeps unless asked.
         getattr(ctypes.CDLL(None), "malloc_trim", int)(0)

@@ -110,5 +110,9 @@ class OpenVinoTower(Tower):
             if hint not in self._loaded:
                 file = compiled_file(self._folder, self._name, len(batch))
                 self._loaded[hint] = _Requests(file, hint, self._threads)
-        embedded = [] if self._table is None else [self._table[batch].astype(np.float32)]
+        embedded = []
+        if self._table is not None:
+            embedded.append(self._table[batch].astype(np.float32))
+            # Each row read maps its neighbours too, which would add up to the whole table.
+            self._table.base.madvise(mmap.MADV_DONTNEED)
         return unit(self._loaded[hint].infer([batch, *embedded]))

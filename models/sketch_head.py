@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load
 
-from crosslens.models.arrays import Vectors, unit
+from crosslens.models.arrays import Vectors, times, unit
 from crosslens.models.generic import GenericVectors
 from crosslens.models.statistics import damping, within_class_residuals
 from crosslens.models.weights import BackboneId
@@ -24,7 +24,7 @@ class SketchHead:
     matrix: Vectors
 
     def __call__(self, vectors: Vectors) -> Vectors:
-        return unit((vectors - self.centre) @ self.matrix)
+        return unit(times(vectors - self.centre, self.matrix))
 
 
 def shipped_name(backbone: BackboneId) -> str:

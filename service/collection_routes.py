@@ -1,5 +1,7 @@
 """What the server holds, and whether it is ready."""
 
+from pathlib import PurePath
+
 from fastapi import APIRouter, Request
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
@@ -28,8 +30,15 @@ async def list_collections(request: Request) -> Collections:
 def describe_collection(context: InCollection) -> CollectionInfo:
     """Counts, model, index, fields with their values, and the last run with its skipped files."""
     info = context.collection.info()
+    # The server's paths are none of a client's business.
     for source in info.sources:
         source.location = None
+    names = {
+        part: each.model_copy(update={"name": PurePath(each.name).name})
+        for part, each in info.model
+        if each and PurePath(each.name).is_absolute()
+    }
+    info.model = info.model.model_copy(update=names)
     return info
 
 

@@ -1,6 +1,7 @@
 """`crosslens index`."""
 
 from argparse import Namespace
+from typing import Any
 
 from crosslens.cli.output import counted, progress_bar, show
 from crosslens.corpus.errors import InputError
@@ -12,8 +13,12 @@ from crosslens.index.watch import watch
 _NAMED_SKIPS = 200
 
 
+def reading_options(options: Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in SourceOptions.model_fields}
+
+
 def index(options: Namespace) -> None:
-    reading = {name: getattr(options, name) for name in SourceOptions.model_fields}
+    reading = reading_options(options)
     source = options.source
     with (
         open_for_indexing(

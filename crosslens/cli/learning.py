@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from crosslens.cli.indexing import reading_options
 from crosslens.cli.output import progress_bar, show
 from crosslens.evaluation import evaluate as evaluate_data
 from crosslens.models.training.options import LcaleOptions
@@ -12,7 +13,11 @@ def evaluate(options: Namespace) -> None:
     passed_on = {name: getattr(options, name) for name in ("sketches", "html", "runtime")}
     with progress_bar("items") as progress:
         evaluation = evaluate_data(
-            options.data, options.model or (), progress=progress, **passed_on
+            options.data,
+            options.model or (),
+            reading=reading_options(options),
+            progress=progress,
+            **passed_on,
         )
     if options.json:
         return print(evaluation.model_dump_json())
@@ -35,6 +40,7 @@ def lcale(options: Namespace) -> None:
         manifest = train_lcale(
             options.data,
             options.out,
+            reading=reading_options(options),
             encoding_progress=encoding,
             training_progress=training,
             **given,

@@ -23,6 +23,7 @@ def progress_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
 
     def advance(done: int, total: int) -> None:
         if not bars or (done == 0 and bars[-1].n):
+            bars.clear()
             pause = 0.2 if sys.stderr.isatty() else 10  # A log file gets a line now and then.
             bars.append(tqdm(total=total, unit=f" {unit}", smoothing=0.05, mininterval=pause))
         bars[-1].update(done - bars[-1].n)

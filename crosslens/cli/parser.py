@@ -45,6 +45,19 @@ def _json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
+def _reading(add: Any) -> None:
+    add("--exclude", action="append", metavar="PATTERN", help="skip these; '!PATTERN' undoes it")
+    add("--pictures", metavar="FOLDER", help="where a table's or embeddings folder's pictures are")
+    add("--caption-column", metavar="NAME", help="if it is not 'caption' or 'text'")
+    for flag, name, value, summary in (
+        ("--day-first", "day_first", True, "01/02/2024 is 1 February"),
+        ("--month-first", "day_first", False, "01/02/2024 is 2 January"),
+        ("--gps", "gps", True, "store where pictures were taken"),
+        ("--no-gps", "gps", False, "stop storing it"),
+    ):
+        add(flag, dest=name, action="store_const", const=value, help=summary)
+
+
 def _index(commands: Any) -> None:
     parser = _command(commands, "index", "indexing:index", "Create or update a collection.")
     add = parser.add_argument
@@ -57,16 +70,7 @@ def _index(commands: Any) -> None:
     add("--list-unsupported", action="store_true", help="name the files that are not pictures")
     _json(parser)
     add = parser.add_argument_group("remembered for later runs").add_argument
-    add("--exclude", action="append", metavar="PATTERN", help="skip these; '!PATTERN' undoes it")
-    add("--pictures", metavar="FOLDER", help="where a table's or embeddings folder's pictures are")
-    add("--caption-column", metavar="NAME", help="if it is not 'caption' or 'text'")
-    for flag, name, value, summary in (
-        ("--day-first", "day_first", True, "01/02/2024 is 1 February"),
-        ("--month-first", "day_first", False, "01/02/2024 is 2 January"),
-        ("--gps", "gps", True, "store where pictures were taken"),
-        ("--no-gps", "gps", False, "stop storing it"),
-    ):
-        add(flag, dest=name, action="store_const", const=value, help=summary)
+    _reading(add)
     add("--recall", type=float, help="recall@10 that a large index must reach (0.98; 1 is exact)")
 
 
@@ -135,6 +139,7 @@ def _data(parser: ArgumentParser) -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help="a source or a collection")
     summary = "take sketches from here instead: class folders, or Quick, Draw! files"
     parser.add_argument("--sketches", type=Path, metavar="FOLDER", help=summary)
+    _reading(parser.add_argument_group("reading a source").add_argument)
 
 
 def _learning(commands: Any) -> None:

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 
 from crosslens.index.collection import Collection
 from crosslens.models.settings import load_settings
-from crosslens.service import app
 
 
 def serve(options: Namespace) -> None:
@@ -17,4 +16,8 @@ def serve(options: Namespace) -> None:
             stack.enter_context(Collection(folder, model=options.model, runtime=options.runtime))
             for folder in options.collection
         ]
+        for collection in collections:
+            collection.model.start_loading()
+        from crosslens.service import app  # FastAPI is imported while the towers load.
+
         app.serve(collections, settings)

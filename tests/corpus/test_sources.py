@@ -87,6 +87,7 @@ TABLES = {
     "annotations/captions_val.json": json.dumps(COCO),
     "dataset_coco.json": json.dumps(KARPATHY),
     "Flickr8k.token.txt": "a.jpg#0\tone\na.jpg#1\ttwo\nb.jpg#0\tthree\nc.jpg.1#0\tnone",
+    "captions.csv": "img,text\na.jpg,one\na.jpg,two\nb.jpg,three",
     "results.token": "a.jpg#0 one\na.jpg#1 two\nb.jpg#0 three",
 }
 
@@ -124,6 +125,17 @@ def test_a_table_cannot_reach_outside_its_source(source, tmp_path):
         records, findings = read(location)
         assert list(records) == ["a.jpg"]
         assert set(findings.skipped) == set(named)
+
+
+def test_unknown_column_names_still_make_a_header(source):
+    write_files(source, {"a.jpg": 1, "metadata.csv": "name,year,stars\na.jpg,2020,5"})
+    record = read(source)[0]["a.jpg"]
+    assert (record.texts, record.metadata["year"], record.metadata["stars"]) == ((), 2020, 5)
+
+
+def test_a_subfolders_table_never_captions_a_namesake_elsewhere(source):
+    write_files(source, {"1.jpg": 1, "b/2.jpg": 2, "b/captions.tsv": "1.jpg\twrong\n2.jpg\tright"})
+    assert captions(source) == {"1.jpg": [], "b/2.jpg": ["right"]}
 
 
 def test_a_list_of_texts(source):

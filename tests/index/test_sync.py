@@ -144,6 +144,55 @@ def test_deletions_and_edits_survive_indexing_and_renames(collection, source):
     assert collection.index(source, restore=True).added == 1
 
 
+def test_edits_and_deletions_follow_their_pictures_when_names_shift(collection, source):
+    collection.index(write_files(source, {"1.png": 1, "2.png": 2, "3.png": 3}))
+    collection.delete("2.png")
+    collection.patch("3.png", {"private": True})
+    report = collection.index(write_files(source, {"1.png": 9, "2.png": 1, "3.png": 2, "4.png": 3}))
+    assert (report.added, report.renamed, report.pictures_encoded) == (1, 2, 1)
+    assert {item.id: "private" in item.metadata for item in collection.items()} == {
+        "1.png": False,
+        "2.png": False,
+        "4.png": True,
+    }
+    assert ids(collection.search(image=picture(1), k=1)) == ["2.png"]
+
+
+def test_a_deleted_file_stays_deleted_when_edited_but_frees_its_name_once_gone(collection, source):
+    collection.index(write_files(source, {"keep.png": 1, "a.png": 2}))
+    collection.delete("a.png")
+    assert collection.index(write_files(source, {"a.png": 3})).deleted_earlier == 1
+    (source / "a.png").rename(source / "b.png")
+    assert collection.index(source).deleted_earlier == 1
+    (source / "b.png").unlink()
+    collection.index(source)
+    assert collection.index(write_files(source, {"b.png": 4})).added == 1
+
+
+def test_a_stray_file_in_an_unmounted_share_wipes_nothing(collection, source):
+    collection.index(write_files(source, numbered(60) | numbered(12, "share/")))
+    shutil.rmtree(source / "share")
+    for _ in range(2):
+        assert collection.index(write_files(source, {"share/stray.png": 1})).removed == 0
+
+
+def test_a_subfolders_broken_table_costs_nothing_else(collection, source):
+    table = "file_name,caption,year\na.png,kept,2020"
+    collection.index(write_files(source, {"x/a.png": 1, "x/metadata.csv": table}))
+    report = collection.index(write_files(source, {"x/metadata.csv": b"\xff", "b.png": 2}))
+    assert (report.added, list(report.skipped)) == (1, ["x/metadata.csv"])
+    item = collection.get("x/a.png")
+    assert (item.texts, item.metadata["year"]) == (["kept"], 2020)
+
+
+def test_an_idle_run_in_one_process_reads_and_writes_nothing(collection, source):
+    collection.index(write_files(source, {"a.png": 1, "bad.png": b"junk"}))
+    with collection.views.read() as (_, before):
+        report = collection.index(source, progress=lambda *_: pytest.fail("it went to work"))
+    with collection.views.read() as (_, after):
+        assert after is before and "bad.png" in report.skipped
+
+
 def test_a_collection_and_its_source_can_move(collection, source, tmp_path):
     collection.index(write_files(source, numbered(3)))
     collection.close()
@@ -151,7 +200,8 @@ def test_a_collection_and_its_source_can_move(collection, source, tmp_path):
     for name in ("things", "photos"):
         (tmp_path / name).rename(tmp_path / "disk" / name)
     with Collection(tmp_path / "disk/things") as moved:
-        assert moved.index(tmp_path / "disk/photos").unchanged == 3
+        with pytest.raises(InputError, match=r"move-source .*disk/things photos .*disk/photos"):
+            moved.index(tmp_path / "disk/photos")
         moved.move_source("photos", shutil.copytree(tmp_path / "disk/photos", tmp_path / "copy"))
         report = moved.index(tmp_path / "copy")
         assert (report.unchanged, report.pictures_encoded, moved.info().items) == (3, 0, 3)
@@ -192,6 +242,8 @@ def test_embeddings_are_imported_without_encoding(collection, source, tmp_path):
     assert (best.id, best.has_thumbnail, other.has_thumbnail) == ("old/b.png", False, True)
     assert best.score == pytest.approx(1, abs=1e-3)
     assert collection.search(vector=texts[0].tolist(), target="text").results[0].text == "first"
+    with pytest.raises(InputError, match="--model"):
+        Collection(collection.catalogue.folder).index(write_embeddings(tmp_path / "more", texts))
     with pytest.raises(ModelError, match="have 5 dimensions"):
         collection.index(write_embeddings(tmp_path / "narrow", np.ones((1, 5))))
 

@@ -143,7 +143,7 @@ def test_descriptions(client, folder):
     assert client.get("/v1/collections").json() == {"collections": [{"name": "things"}]}
     about = client.get(BASE)
     assert "a" in about.json()["fields"]["folder"]["values"]
-    assert str(folder) not in about.text
+    assert str(folder.parent) not in about.text
     assert "things" in client.get("/v1/collections/other").json()["detail"]
 
 

@@ -1,0 +1,41 @@
+"""Every released format keeps opening. `tests/formats/` has a small collection of each."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from crosslens import Collection, StorageError
+from support import item_ids
+
+FORMATS = Path(__file__).parents[1] / "formats"
+
+
+@pytest.fixture(params=sorted(FORMATS.glob("collection-*")), ids=lambda path: path.name)
+def folder(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "old")
+
+
+def test_it_opens_whole(folder):
+    with Collection(folder) as old:
+        assert item_ids(old) == ["a/1.png", "a/2.png", "label", "upload"]
+        first = old.get("a/1.png")
+        assert (first.texts, first.metadata["stars"], first.source) == (["one"], 5, "photos")
+        assert [item.id for item in old.items({"folder": "a"})] == ["a/1.png", "a/2.png"]
+        assert old.thumbnail("upload").startswith(b"\xff\xd8")
+        with old.views.read() as (db, view):
+            assert db.execute("SELECT id FROM tombstones").fetchall() == [("deleted.png",)]
+            shelf = view.shelves["image"]
+            assert shelf.index and shelf.everything.count == 3
+            query = shelf.vectors.read(shelf.rows[:1])[0]
+            assert np.isclose(shelf.rank(query, 1, shelf.everything).scores[0], 1, atol=1e-3)
+
+
+def test_a_later_format_is_refused_by_its_version(folder):
+    with closing(sqlite3.connect(folder / "catalogue.sqlite")) as db:
+        db.execute("PRAGMA user_version = 99")
+    with pytest.raises(StorageError, match="format version 99"):
+        Collection(folder)
