@@ -85,10 +85,10 @@ def sketchy(data: Path) -> None:
         rows["The blend"].append(measure(serving(bundle)))
         for term in (None, "vae", "cross", "wasserstein", "mmd", "cycle"):
             bundle = trained(
-                training, seed=seed, epochs=20, blend=blend.latent, without=[term] if term else []
+                training, seed=seed, epochs=15, blend=blend.latent, without=[term] if term else []
             )
             both = measure(serving(bundle)) + measure(serving(bundle, LATENT_ONLY))
-            ablations[f"20 epochs, without {term}" if term else "20 epochs, all terms"].append(both)
+            ablations[f"15 epochs, without {term}" if term else "15 epochs, all terms"].append(both)
     print_header("Sketchy", f"Unseen ({len(tests[0])})", f"Seen, held out ({len(tests[1])})")
     print_rows(rows)
     print_header("Sketchy", "Blend, unseen", "Blend, seen", "Latent, unseen", "Latent, seen")

@@ -79,7 +79,7 @@ def _search(commands: Any) -> None:
     _collection(parser)
     add = parser.add_argument
     add("--text", help="words; may join --image, --sketch or --like")
-    add("--image", type=Path, metavar="FILE")
+    add("--image", type=Path, metavar="FILE", help="a picture")
     add("--sketch", type=Path, metavar="FILE", help="a picture, or strokes as JSON")
     add("--like", metavar="ID", help="an item of the collection")
     add("--text-weight", type=float, metavar="W", help="the share of --text beside a picture (0.5)")
@@ -88,7 +88,7 @@ def _search(commands: Any) -> None:
     add("--target", choices=["image", "text"], help="what to find (image)")
     add("-k", type=int, metavar="N", help="how many results (10)")
     add("--filter", metavar="JSON", help='for example \'{"folder": "trips"}\'')
-    add("--min-score", type=float, metavar="S")
+    add("--min-score", type=float, metavar="S", help="leave out what scores less")
     add("--collapse", action="store_true", help="show one of each set of near-duplicates")
     add("--no-expand", dest="expand", action="store_false", help="rank by a sketch alone")
     add("--cursor", help="the next_cursor of the page before")
@@ -99,8 +99,8 @@ def _search(commands: Any) -> None:
 def _serve(commands: Any) -> None:
     parser = _command(commands, "serve", "serving:serve", "Answer queries over HTTP.")
     _collection(parser, nargs="+")
-    parser.add_argument("--host", help="127.0.0.1; any other needs CROSSLENS_API_KEY")
-    parser.add_argument("--port", type=int, help="8000")
+    parser.add_argument("--host", help="beyond loopback, it needs CROSSLENS_API_KEY (127.0.0.1)")
+    parser.add_argument("--port", type=int, help="to listen on (8000)")
     parser.add_argument(
         "--allow-unauthenticated",
         action="store_const",
@@ -121,7 +121,7 @@ def _upkeep(commands: Any) -> None:
     parser = _command(commands, "move-source", "upkeep:move_source", "Say where a source now is.")
     _collection(parser)
     parser.add_argument("name", metavar="NAME", help="as `crosslens info` shows it")
-    parser.add_argument("location", type=Path, metavar="LOCATION")
+    parser.add_argument("location", type=Path, metavar="LOCATION", help="its new path")
     parser = _command(commands, "remove-source", "upkeep:remove_source", "Drop a source's items.")
     _collection(parser)
     parser.add_argument("name", metavar="NAME", help="as `crosslens info` shows it")
@@ -132,7 +132,7 @@ def _preparation(commands: Any) -> None:
     _model(_command(commands, "download", "preparing:download", summary))
     summary = "Write some openly licensed pictures with captions, to try things on."
     parser = _command(commands, "samples", "preparing:samples", summary)
-    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="where to write them")
 
 
 def _data(parser: ArgumentParser) -> None:
@@ -164,6 +164,6 @@ def _learning(commands: Any) -> None:
     terms = ["vae", "cross", "wasserstein", "mmd", "cycle"]
     add("--without", nargs="+", choices=terms, help="leave these loss terms out")
     add("--latent", type=int, metavar="N", help="latent dimensions (64)")
-    add("--batch-size", type=int, metavar="N", help="64")
-    add("--learning-rate", type=float, metavar="R", help="0.001")
-    add("--seed", type=int, help="0")
+    add("--batch-size", type=int, metavar="N", help="pictures a step (64)")
+    add("--learning-rate", type=float, metavar="R", help="for Adam (0.001)")
+    add("--seed", type=int, help="of splits and training (0)")

@@ -1,4 +1,4 @@
-"""Every released format keeps opening. `tests/formats/` has a small collection of each."""
+"""Every released format keeps opening. `tests/formats/` has a small example of each."""
 
 import shutil
 import sqlite3
@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from crosslens import Collection, StorageError
-from support import item_ids
+from crosslens.models.bundles import read_bundle
+from support import item_ids, unit_vectors
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -39,3 +40,11 @@ def test_a_later_format_is_refused_by_its_version(folder):
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(StorageError, match="format version 99"):
         Collection(folder)
+
+
+@pytest.mark.parametrize("bundle", sorted(FORMATS.glob("bundle-*")), ids=lambda path: path.name)
+def test_a_bundle_opens_whole(bundle):
+    old = read_bundle(bundle)
+    assert old.manifest.blends["sketch>image"].latent == 0.1
+    for modality in ("image", "text", "sketch"):
+        assert np.allclose(np.linalg.norm(old.heads.latent(modality, unit_vectors(3)), axis=1), 1)

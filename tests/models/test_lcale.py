@@ -41,7 +41,8 @@ def test_wasserstein_equals_the_general_formula_for_gaussians():
     mu_a, mu_b, sigma_a, sigma_b = numbers(4, 1, 5).abs()
     a, b = np.diag(sigma_a[0].numpy() ** 2), np.diag(sigma_b[0].numpy() ** 2)
     squared = ((mu_a - mu_b) ** 2).sum() + np.trace(a + b - 2 * sqrtm(sqrtm(a) @ b @ sqrtm(a)))
-    assert lcale.wasserstein(mu_a, sigma_a, mu_b, sigma_b) == pytest.approx(squared**0.5, 1e-4)
+    found = lcale.wasserstein(mu_a, sigma_a, mu_b, sigma_b)
+    assert float(found) == pytest.approx(float(squared) ** 0.5, 1e-4)
 
 
 @torch.no_grad()
