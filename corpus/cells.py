@@ -8,7 +8,7 @@ from typing import Any
 
 from crosslens.corpus.errors import InputError
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_MISSING = re.compile(r"|-|#?n/?a|nan|-?inf|null|none|#[a-z/0]+[!?]", re.IGNORECASE)
 _BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
 _NUMERIC_DATE = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2}(\d{2})?\b")
 _DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%y", "%d.%m.%y")
@@ -26,7 +26,7 @@ def typed_column(
     cells: Sequence[str], where: str, delimiter: str, day_first: bool | None
 ) -> list[Any]:
     """Booleans, numbers, ISO dates, or else the text as it is. Empty cells become None."""
-    distinct = [cell for cell in dict.fromkeys(cells) if cell.lower() not in _MISSING]
+    distinct = [cell for cell in dict.fromkeys(cells) if not _MISSING.fullmatch(cell)]
     for rivals, remedy in _readers(distinct[0] if distinct else "", delimiter, day_first):
         readings = [reading for read in rivals if (reading := _read_all(read, distinct))]
         if not readings:

@@ -109,7 +109,11 @@ def _typed_rows(
         if any(cells[len(header) :]):
             raise InputError(f"{name}, line {line} has more cells than the header; quote the text.")
         if any(cells) and cells != titles:
-            rows.append(cells + [""] * (len(header) - len(cells)))
+            rows.append((cells + [""] * len(header))[: len(header)])
+    # A row of units or totals names no file, and must not turn a column of numbers into text.
+    naming = [at for row in rows[:5] for at, cell in enumerate(row) if names_picture(cell)]
+    if naming and header[naming[0]] not in ("caption", "text"):
+        rows = [row for row in rows if "." in row[naming[0]]]
     columns: dict[str, list[Any]] = {}
     for position, key in enumerate(header):
         cells = [row[position] for row in rows]

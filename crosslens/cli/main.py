@@ -1,6 +1,7 @@
 """Run a command, and turn what the user can fix into one sentence and an exit status."""
 
 import gc
+import io
 import logging
 import os
 import sys
@@ -13,6 +14,8 @@ from crosslens.corpus.errors import CrosslensError
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = build_parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("crosslens")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)

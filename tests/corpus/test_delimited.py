@@ -21,7 +21,7 @@ def column(cells, delimiter="\t", **options):
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        (["1", "", "-20", "N/A"], [1, None, -20, None]),
+        (["1", "", "-20", "N/A", "#DIV/0!"], [1, None, -20, None, None]),
         (["1.5", "1.234", "1e3"], [1.5, 1.234, 1000.0]),
         (["1,5", "1.234,5"], [1.5, 1234.5]),
         (["1,234.5", "12"], [1234.5, 12]),
@@ -45,6 +45,12 @@ def test_ambiguous_cells_are_named_and_not_guessed():
     assert column(["01/02/2024"], day_first=False) == ["2024-01-02"]
     with pytest.raises(InputError, match=r"'1\.234'"):
         column(["1.234"], ";")
+
+
+def test_rows_of_units_and_totals_leave_numbers_as_numbers():
+    assert rows("file_name,price\n,EUR\na.jpg,3\nTotal,all 3") == [
+        {"file_name": "a.jpg", "price": 3}
+    ]
 
 
 def test_quotes_in_plain_tsv_are_text():
