@@ -21,7 +21,6 @@ from crosslens.index.entries import no_progress
 from crosslens.index.galleries import temporary_gallery
 from crosslens.models.examples import Examples
 from crosslens.models.sketch_head import scribble_head
-from crosslens.models.training.lcale_recipe import class_prompts
 
 
 def runtimes(data: Path) -> None:
@@ -127,21 +126,16 @@ def forms(data: Path) -> None:
 
 
 def weak(data: Path) -> None:
+    """Each unseen class's name, with and without that class's photos among all the others."""
     model, photos = default_model(), encoded(data / "sketchy")["image"]
-    names = np.unique(photos.classes)
-    present = names[::2]
-    vectors = photos.vectors[np.isin(photos.classes, present)]
-    print_header("Class names as queries", "Called a weak match, %")
-    for title, texts in (("in the corpus", present), ("not in it", names[1::2])):
-        for wording, prompts in (
-            ("bare", texts.tolist()),
-            ("a photo of a ...", class_prompts(texts.tolist())),
-        ):
-            queries = model.backbone.encode_texts(prompts)
-            verdicts = [
-                model.is_weak_match(each, vectors[[np.argmax(vectors @ each)]]) for each in queries
-            ]
-            print_row(f"{title}, {wording}", f"{100 * np.mean(verdicts):.0f}")
+    names = unseen_classes(data)
+    print_header(f"{len(names)} class names as queries", "Called a weak match")
+    for title, present in (("The class is in the corpus", True), ("It is not", False)):
+        count = 0
+        for name, query in zip(names, model.backbone.encode_texts(names), strict=True):
+            vectors = photos.vectors[(photos.classes != name) | present]
+            count += model.is_weak_match(query, vectors[[np.argmax(vectors @ query)]])
+        print_row(title, count)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,9 @@ from crosslens.models.generic import generic_vectors
 from crosslens.models.sketch_head import load_sketch_head
 from crosslens.models.weights import BackboneId
 
+# Picked on seen Sketchy classes, to rarely call a true match weak.
+WEAK_DEVIATIONS = 3.3
+
 
 class BundleId(BaseModel, frozen=True):
     name: str
@@ -70,11 +73,11 @@ class Model:
         return unit(np.hstack([blend.backbone * aligned, blend.latent * latent]))
 
     def is_weak_match(self, text: Vectors, best: Vectors) -> bool:
-        """Whether even the best picture suits unrelated searches about as well as this one."""
+        """Whether the best picture suits this search little better than unrelated ones."""
         if not len(best):
             return True
         unrelated = np.vecdot(self.generic.texts, best[0])
-        return bool(text @ best[0] < np.quantile(unrelated, 0.98))
+        return bool(text @ best[0] < unrelated.mean() + WEAK_DEVIATIONS * unrelated.std())
 
     def keep_copy(self, collection: Path) -> None:
         """Copy the bundle into a collection, which then outlives the bundle's folder."""
