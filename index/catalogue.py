@@ -4,7 +4,7 @@ import queue
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import chain
@@ -24,6 +24,8 @@ from crosslens.models.model import Model, ModelId
 
 FORMAT_VERSION = 1
 WRITE_WAIT_SECONDS = 30.0
+_RESERVE_BYTES = 64 << 10
+_NO_ROOM_TO_SHARE = (sqlite3.SQLITE_IOERR_SHMOPEN, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 Connection = sqlite3.Connection
 Kind = Literal["image", "text"]
@@ -112,6 +114,8 @@ class Catalogue:
         self.folder = folder.resolve()
         self._idle: queue.LifoQueue[Connection] = queue.LifoQueue()
         self._one_writer = threading.Lock()
+        # Even reading needs 32 kB for SQLite's shared memory. On a full disk, this file makes room.
+        self._reserve = self.folder / ".reserve"
         with self.connection() as db:
             if (found := scalar(db, "PRAGMA user_version")) != FORMAT_VERSION:
                 raise StorageError(
@@ -128,7 +132,7 @@ class Catalogue:
             try:
                 db = self._idle.get_nowait()
             except queue.Empty:
-                db = self._connect()
+                db = self._connect_even_if_full()
             try:
                 yield db
             finally:
@@ -150,6 +154,9 @@ class Catalogue:
             yield db
             db.execute("UPDATE collection SET version = version + 1")
             db.commit()
+            if not self._reserve.exists():
+                with suppress(OSError):
+                    self._reserve.write_bytes(bytes(_RESERVE_BYTES))
 
     @contextmanager
     def lock(self, name: str, wait: float, holder: str) -> Iterator[None]:
@@ -177,6 +184,15 @@ class Catalogue:
     def close(self) -> None:
         while not self._idle.empty():
             self._idle.get_nowait().close()
+
+    def _connect_even_if_full(self) -> Connection:
+        try:
+            return self._connect()
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode not in _NO_ROOM_TO_SHARE:
+                raise
+        self._reserve.unlink(missing_ok=True)
+        return self._connect()
 
     def _connect(self) -> Connection:
         db = sqlite3.connect(

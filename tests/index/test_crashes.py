@@ -73,6 +73,24 @@ def test_running_out_of_space_loses_no_acknowledged_write(collection, room):
     collection.put("later", text="there is room again")
 
 
+def test_it_opens_on_a_disk_with_no_byte_free(tmp_path, source, tiny, tiny_folder):
+    (disk := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root on Linux")
+    try:
+        crosslens("index", write_files(source, {"a.png": 1}), disk / "c", "--model", tiny_folder)
+        with pytest.raises(OSError, match="No space"):
+            (disk / "ballast").write_bytes(bytes(1 << 20))
+        assert "a.png" in crosslens("search", disk / "c", "--text", "x").stdout
+        more = write_files(source, {f"{n}.png": n for n in range(200)})
+        assert "full" in crosslens("index", more, disk / "c", check=False).stderr
+        (disk / "ballast").unlink()
+        assert "200 added" in crosslens("index", more, disk / "c").stdout
+    finally:
+        subprocess.run(["umount", disk], check=True)
+
+
 def test_a_killed_build_resumes_where_it_was(collection, source):
     write_files(source, {f"{n}.png": n for n in range(6000)})
     command = [*COMMAND, "index", source, collection.catalogue.folder]
