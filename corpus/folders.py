@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 
+from crosslens.corpus.delimited import NotATableError
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import Findings, Record, SourceOptions, location_metadata, sentence
-from crosslens.corpus.tables import NotATableError, Row, is_table, read_table, read_text
+from crosslens.corpus.tables import Row, is_table, read_table, read_text
 from crosslens.corpus.walk import PICTURE_EXTENSIONS, File
 
 

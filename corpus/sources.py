@@ -3,8 +3,10 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from crosslens.corpus.delimited import NotATableError
 from crosslens.corpus.embeddings import embedding_records, is_embeddings_folder
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.folders import folder_records, lines_of, listed_records
@@ -59,9 +61,9 @@ def _read_file(path: Path, options: SourceOptions, findings: Findings) -> Iterab
         return shard_records(path.stem, [file], options, findings)
     if file.extension not in TABLE_EXTENSIONS:
         raise InputError(f"The source {path} is not a folder, a table, a shard or a list of texts.")
-    if file.extension == "txt" and not is_table(file):
-        return _text_records(Row([], [line], {}) for line in lines_of(read_text(file)))
-    rows = read_table(file, options)
+    rows = (
+        _rows_of_text_file(file, options) if file.extension == "txt" else read_table(file, options)
+    )
     if not any(row.files for row in rows):
         if file.extension == "parquet" and has_raw_bytes(path):
             raise InputError(f"{path.name} holds its pictures inside; only img2dataset's may.")
@@ -69,6 +71,14 @@ def _read_file(path: Path, options: SourceOptions, findings: Findings) -> Iterab
     if options.pictures:
         return listed_records(file, rows, _pictures_elsewhere(options, findings), findings)
     return listed_records(file, rows, list(walk(path.parent, options.exclude, findings)), findings)
+
+
+def _rows_of_text_file(file: File, options: SourceOptions) -> list[Row]:
+    """A text a line, unless both its name and its content say that it is a table."""
+    if is_table(file):
+        with suppress(NotATableError):
+            return read_table(file, options)
+    return [Row([], [line], {}) for line in lines_of(read_text(file))]
 
 
 def _pictures_elsewhere(options: SourceOptions, findings: Findings) -> list[File]:

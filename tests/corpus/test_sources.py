@@ -138,9 +138,10 @@ def test_a_subfolders_table_never_captions_a_namesake_elsewhere(source):
     assert captions(source) == {"1.jpg": [], "b/2.jpg": ["right"]}
 
 
-def test_a_list_of_texts(source):
-    write_files(source, {"labels.txt": "a dog\n\n a cat \na dog\n"})
-    assert captions(source / "labels.txt") == {"a dog": ["a dog"], "a cat": ["a cat"]}
+@pytest.mark.parametrize("name", ["labels.txt", "captions.txt"])
+def test_a_list_of_texts(source, name):
+    write_files(source, {name: "a dog\n\n a cat \na dog\n"})
+    assert captions(source / name) == {"a dog": ["a dog"], "a cat": ["a cat"]}
 
 
 @pytest.mark.parametrize("output", ["files", "webdataset", "parquet"])
