@@ -88,7 +88,12 @@ class Preparer:
         for kind, tower in towers.items():
             new = [each for each in contents.values() if each.kind == kind and each.vector is None]
             inputs = [each.waiting_input for each in new if each.waiting_input is not None]
-            for content, vector in zip(new, tower.encode(inputs) if new else (), strict=True):
+            if not inputs:
+                continue
+            # A lone record is most often a put that someone is waiting for.
+            is_lone = len(records) == len(inputs) == 1
+            vectors = tower.encode_query(inputs[0])[None] if is_lone else tower.encode(inputs)
+            for content, vector in zip(new, vectors, strict=True):
                 content.vector, content.waiting_input, content.encoded = vector, None, True
         return entries
 
