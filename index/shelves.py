@@ -134,7 +134,7 @@ class Shelf:
             passed = selection.count_by_list[nearest].cumsum()
             usual = self.index.list_sizes[nearest[:lists]].sum().clip(1)
             shut_out = 1 - passed[lists - 1] / usual
-            needed = min(usual * (1 + 2 * shut_out), passed[-1])
+            needed = min(usual * (1 + 8 * shut_out**2), passed[-1])
             lists, depth = (
                 max(lists, int(np.searchsorted(passed, needed)) + 1),
                 depth * (1 + shut_out),

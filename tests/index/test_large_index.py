@@ -66,7 +66,7 @@ def test_recall_holds_under_filters(large, wanted, passing):
 def test_deleted_items_never_return_and_pages_never_repeat(large):
     gone = np.argsort(-(VECTORS @ QUERIES[0]))[:900]
     large.delete(*(f"0-{row}" for row in gone))
-    assert recall(large, ~np.isin(ROWS, gone), QUERIES[:20]) >= 0.97
+    assert recall(large, ~np.isin(ROWS, gone)) >= 0.97
     floor = float(np.sort(VECTORS @ QUERIES[0])[-1300])
     pages = all_pages(large, vector=QUERIES[0].tolist(), k=70, min_score=floor)
     found = [name for page in pages for name in page]
@@ -100,5 +100,5 @@ def test_a_damaged_faiss_file_is_rebuilt(large, damage):
     [rebuilt] = folder.glob("*.faiss")
     assert rebuilt != file
     with Collection(folder) as reopened:
-        assert recall(reopened, ROWS >= 0, QUERIES[:20]) >= 0.97
+        assert recall(reopened, ROWS >= 0) >= 0.97
         assert not reopened.views.damaged

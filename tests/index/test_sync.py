@@ -7,6 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from crosslens import Collection, InputError, ModelError, StorageError
+from crosslens.index import sync
 from support import encoded, ids, item_ids, picture, unit_vectors, write_embeddings, write_files
 
 
@@ -248,11 +249,13 @@ def test_embeddings_are_imported_without_encoding(collection, source, tmp_path):
         collection.index(write_embeddings(tmp_path / "narrow", np.ones((1, 5))))
 
 
-def test_memory_stays_flat_while_indexing(collection, source):
+def test_memory_stays_flat_while_indexing(collection, source, monkeypatch):
+    monkeypatch.setattr(sync, "_COMMIT_ENTRIES", 40)  # So that speed does not decide what waits.
     write_files(source, {f"{n}.png": encoded(picture(n, (320, 320))) for n in range(1500)})
     used = []
     tracemalloc.start()
     collection.index(source, progress=lambda *_: used.append(tracemalloc.get_traced_memory()[0]))
     tracemalloc.stop()
     # Pixels, inputs or thumbnails that were kept would cost at least 3 kB a picture.
-    assert min(used[-len(used) // 3 :]) - used[0] < 1500 * 1500
+    fifth = len(used) // 5
+    assert min(used[-fifth:]) - min(used[fifth : 2 * fifth]) < 900 * 1000
