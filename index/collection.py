@@ -61,16 +61,18 @@ class Collection:
         folder = Path(folder).expanduser()
         self.name = Path(os.path.abspath(folder)).name  # noqa: PTH100 (a link keeps its own name)
         self._settings = load_settings(model=model and os.fspath(model), runtime=runtime)
-        named = self._settings.model
+        named, created = self._settings.model, None
         if create and not is_collection(folder):
             check_can_create(folder)
             found = find_model(named or DEFAULT_MODEL, self._settings)
-            create_catalogue(folder, load_model(found, self._settings))
+            created = load_model(found, self._settings)
+            create_catalogue(folder, created)
         self.catalogue = Catalogue(folder)
         self._model_id = self.catalogue.model_id
         if named:
             self._model_id = check_same_model(self._model_id, find_model(named, self._settings))
-        self._model: Model | None = None
+        # Another process may have created the collection first, with another model.
+        self._model = created if created and created.id == self._model_id else None
         self._loading_model = threading.Lock()
         self._run_memory = RunMemory()
         self.views = Views(self.catalogue)

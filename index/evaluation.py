@@ -88,10 +88,12 @@ class _Measured:
 def evaluate_models(data: Data, models: dict[str, Model], progress: Progress) -> Evaluation:
     """Differences are from the first model."""
     measured: dict[tuple[Modality, Kind, str, str], dict[str, _Measured]] = defaultdict(dict)
-    datasets = [encode_data(data, model.backbone, progress) for model in models.values()]
+    backbones = {model.backbone.id.fingerprint: model.backbone for model in models.values()}
+    datasets = {key: encode_data(data, each, progress) for key, each in backbones.items()}
     # A collection's own backbone has vectors even for files that have gone; another has not.
-    shared = ["", *set.intersection(*(set(each["image"].names) for each in datasets))]
-    for (name, model), whole in zip(models.items(), datasets, strict=True):
+    shared = ["", *set.intersection(*(set(each["image"].names) for each in datasets.values()))]
+    for name, model in models.items():
+        whole = datasets[model.backbone.id.fingerprint]
         dataset = {m: each.where(np.isin(each.pictures, shared)) for m, each in whole.items()}
         seen = _seen_classes(dataset, list(models.values()))
         with temporary_gallery(model, dataset, seen) as gallery:

@@ -152,9 +152,7 @@ class Filter:
                 raise InputError(f"'prefix' on {name!r} takes a text.")
             if types and type_of(stored(value)) not in types:
                 raise InputError(f"The field {name!r} is {' or '.join(types)}; {value!r} is not.")
-        return [
-            value if operator == "prefix" or _is_day(value) else stored(value) for value in given
-        ]
+        return [value if operator == "prefix" else stored(value) for value in given]
 
     def _spend(self, what: str, amount: int, limit: int) -> None:
         self._counts[what] += amount

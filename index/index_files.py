@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import faiss
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
@@ -58,8 +59,6 @@ def index_descriptions(db: Connection, generation: Generation) -> dict[str, Inde
 def write_index(
     folder: Path, description: IndexDescription, index: LoadedIndex
 ) -> IndexDescription:
-    import faiss
-
     faiss_path, parts_path = paths = description.paths(folder)
     # Through a Python file, so that a full disk raises an error that names the cause.
     with atomically(faiss_path) as scratch, scratch.open("wb") as file:
@@ -70,8 +69,6 @@ def write_index(
 
 
 def read_index(folder: Path, description: IndexDescription) -> LoadedIndex:
-    import faiss
-
     faiss_path, parts_path = paths = description.paths(folder)
     if tuple(map(_checksum, paths)) != description.checksums:
         raise DamagedIndexError(faiss_path)

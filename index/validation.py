@@ -40,8 +40,6 @@ class Request(BaseModel, extra="forbid", allow_inf_nan=False):
 def explain(problems: Sequence[Mapping[str, Any]]) -> str:
     """The first problem, without the offending input, which may be megabytes of picture."""
     problem = problems[0]
-    if problem["type"] == "json_invalid":
-        return "The body is not valid JSON."
     place = [str(part) for part in problem["loc"] if part not in ("body", "query", "path")]
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")
     if problem["type"] == "extra_forbidden":

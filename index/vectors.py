@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import faiss
 import numpy as np
 from numpy.typing import NDArray
 
@@ -70,6 +71,4 @@ class VectorFile:
 
 @cache
 def _decoder(dimension: int) -> Any:
-    import faiss
-
     return faiss.ScalarQuantizer(dimension, faiss.ScalarQuantizer.QT_fp16)

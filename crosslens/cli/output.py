@@ -19,19 +19,19 @@ def counted(count: int, noun: str) -> str:
 @contextmanager
 def progress_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
     """A bar with rate and time left, which appears only if there is work."""
-    bars: list[tqdm] = []
+    bar: tqdm | None = None
 
     def advance(done: int, total: int) -> None:
-        if not bars or (done == 0 and bars[-1].n):
-            bars.clear()
+        nonlocal bar
+        if bar is None or (done == 0 and bar.n):
             pause = 0.2 if sys.stderr.isatty() else 10  # A log file gets a line now and then.
-            bars.append(tqdm(total=total, unit=f" {unit}", smoothing=0.05, mininterval=pause))
-        bars[-1].update(done - bars[-1].n)
+            bar = tqdm(total=total, unit=f" {unit}", smoothing=0.05, mininterval=pause)
+        bar.update(done - bar.n)
         if done == total:
-            bars[-1].close()
+            bar.close()
 
     try:
         yield advance
     finally:
-        for bar in bars:
+        if bar is not None:
             bar.close()
