@@ -20,11 +20,15 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def own_settings(tmp_path_factory):
-    """Tests neither read the user's settings nor fill their cache."""
+    """Tests neither read the user's settings nor fill their cache.
+
+    TEST_MODEL_CACHE names a folder that keeps converted models from one run to the next.
+    """
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("CROSSLENS_")]:
             patch.delenv(name)
-        patch.setenv("CROSSLENS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        cache = os.environ.get("TEST_MODEL_CACHE") or tmp_path_factory.mktemp("cache")
+        patch.setenv("CROSSLENS_CACHE", str(cache))
         yield
 
 
