@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from crosslens.index.collection import Collection as Collection
     from crosslens.index.query import Query as Query
     from crosslens.service.app import create_app as create_app
-    from crosslens.training import train_lcale as train_lcale
+    from crosslens.training.lcale import train_lcale as train_lcale
 
 # Imported on first use, so that `crosslens --help` does not wait for FAISS and FastAPI.
 _MODULES = {
     "Collection": "index.collection",
     "Query": "index.query",
     "evaluate": "evaluation",
-    "train_lcale": "training",
+    "train_lcale": "training.lcale",
     "create_app": "service.app",
     "CrosslensError": "corpus.errors",
     "InputError": "corpus.errors",

@@ -16,13 +16,13 @@ from crosslens.corpus.records import Findings, Record, SourceOptions
 from crosslens.corpus.sources import read_source
 from crosslens.corpus.walk import file_at, walk
 from crosslens.index.catalogue import Catalogue, is_collection, scalar
-from crosslens.index.entries import Entry, Progress
+from crosslens.index.entries import Content, Progress
 from crosslens.index.items import Listing, list_items
 from crosslens.index.sources import list_sources
 from crosslens.index.vector_cache import encode_records
-from crosslens.models.arrays import Modality, Vectors
+from crosslens.models.arrays import Modality
 from crosslens.models.backbone import Backbone
-from crosslens.models.examples import Dataset, Examples
+from crosslens.models.examples import Dataset, Examples, short_hash
 from crosslens.models.loading import find_model
 from crosslens.models.model import ModelId
 from crosslens.models.settings import DEFAULT_MODEL, Settings
@@ -83,46 +83,39 @@ def read_data(
 
 def encode_data(data: Data, backbone: Backbone, progress: Progress) -> Dataset:
     photos = data.photos
-    stored = _stored_vectors(data.collection, backbone) if data.collection else {}
+    stored = _stored_contents(data.collection, backbone) if data.collection else {}
     waiting = [record for record in photos if record.id not in stored]
     entries = encode_records(backbone, waiting + data.sketches, progress)
     for entry in entries:
         if entry.error:
             log.warning("Skipped %r: %s", entry.record.id, entry.error)
-    vectors = stored | {entry.record.id: _vectors_of(entry) for entry in entries[: len(waiting)]}
-    rows: dict[Modality, list[tuple[str, Vectors, str, str]]] = {
-        modality: [] for modality in ("image", "text", "sketch")
-    }
+    contents = stored | {entry.record.id: entry.contents for entry in entries[: len(waiting)]}
+    rows: dict[Modality, list[_Row]] = {"image": [], "text": [], "sketch": []}
     for record in photos:
-        picture, captions = vectors[record.id]
-        if picture is not None:
-            rows["image"].append((record.id, picture, class_of(record), record.id))
-            rows["text"] += [(*caption, class_of(record), record.id) for caption in captions]
+        own, label = contents[record.id], class_of(record)
+        if any(content.kind == "image" for content in own):
+            for content in own:
+                name = record.id if content.text is None else content.text
+                rows[content.kind].append((name, content, label, record.id))
     by_stem = {(label, Path(name).stem): name for name, _, label, _ in rows["image"]}
     for entry in entries[len(waiting) :]:
-        if (vector := _vectors_of(entry)[0]) is not None:
-            name, label = entry.record.id, class_of(entry.record)
-            rows["sketch"].append((name, vector, label, by_stem.get((label, photo_stem(name)), "")))
+        name, label = entry.record.id, class_of(entry.record)
+        drawn_from = by_stem.get((label, photo_stem(name)), "")
+        rows["sketch"] += [(name, content, label, drawn_from) for content in entry.contents]
     if not rows["image"]:
         raise InputError("The data has no readable photos.")
     return {modality: _examples(each) for modality, each in rows.items() if each}
 
 
-ItemVectors = tuple[Vectors | None, list[tuple[str, Vectors]]]
-"""An item's picture, and its captions with their texts."""
+_Row = tuple[str, Content, str, str]
+"""A name, its content, its class, and its picture's id."""
 
 
-def _vectors_of(entry: Entry) -> ItemVectors:
-    picture = next((each.vector for each in entry.contents if each.kind == "image"), None)
-    texts = [each for each in entry.contents if each.kind == "text"]
-    return picture, [(each.text or "", each.vector) for each in texts if each.vector is not None]
-
-
-def _examples(rows: list[tuple[str, Vectors, str, str]]) -> Examples:
-    names, vectors, classes, pictures = zip(*rows, strict=True)
-    return Examples(
-        np.array(names, object), np.array(vectors), np.array(classes), np.array(pictures)
-    )
+def _examples(rows: list[_Row]) -> Examples:
+    names, contents, classes, pictures = zip(*rows, strict=True)
+    vectors = np.array([content.vector for content in contents])
+    hashes = np.array([short_hash(content.hash) for content in contents])
+    return Examples(np.array(names, object), vectors, np.array(classes), np.array(pictures), hashes)
 
 
 def _collection_records(folder: Path) -> list[Record]:
@@ -152,24 +145,18 @@ def _collection_records(folder: Path) -> list[Record]:
     return records
 
 
-def _stored_vectors(folder: Path, backbone: Backbone) -> dict[str, ItemVectors]:
-    catalogue = Catalogue(folder)
-    if catalogue.model_id.backbone.fingerprint != backbone.id.fingerprint:
-        return {}
-    pictures: dict[str, Vectors] = {}
-    captions = defaultdict(list)
-    with catalogue.read() as db:
+def _stored_contents(folder: Path, backbone: Backbone) -> dict[str, list[Content]]:
+    contents = defaultdict(list)
+    with closing(Catalogue(folder)) as catalogue, catalogue.read() as db:
+        if catalogue.model_id.backbone.fingerprint != backbone.id.fingerprint:
+            return {}
         generation = catalogue.generation(db)
-        for item_id, kind, text, row in db.execute(
-            """SELECT items.id, kind, text, row FROM items JOIN parts ON item = number
+        for item_id, kind, key, text, row in db.execute(
+            """SELECT items.id, kind, hash, text, row FROM items JOIN parts ON item = number
             JOIN contents ON contents.id = parts.content JOIN vectors USING (content)
             WHERE store = ? ORDER BY parts.id""",
             [generation.store],
         ):
             vector = generation.backbone.mapped[row].astype(np.float32)
-            if kind == "image":
-                pictures[item_id] = vector
-            else:
-                captions[item_id].append((text, vector))
-    catalogue.close()
-    return {each: (pictures.get(each), captions[each]) for each in {*pictures, *captions}}
+            contents[item_id].append(Content(kind, key, text, vector=vector))
+    return dict(contents)

@@ -36,7 +36,11 @@ def search(catalogue: Catalogue, views: Views, model: Model, query: Query) -> An
             )
         if encoded and query.is_only("text") and query.target == "image":
             best = view.generation.backbone.read(shelf.rows[positions[:1]])
-            weak_match = model.is_weak_match(encoded.vectors["text"], best)
+            weak_match = not len(best)
+            if len(best):
+                unrelated = np.vecdot(model.generic.texts, best[0])
+                score = encoded.vectors["text"] @ best[0]
+                weak_match = bool(score < unrelated.mean() + 3.3 * unrelated.std())
         return Answer(
             results=_results(db, parts, scores),
             next_cursor=next_cursor,

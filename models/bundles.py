@@ -7,16 +7,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from safetensors.numpy import load, save
 
 from crosslens.corpus.errors import ModelError
 from crosslens.models.arrays import Modality, Vectors, times, unit
+from crosslens.models.picture_encoder import EncoderShape
 from crosslens.models.sketch_head import SketchHead
 from crosslens.models.weights import BackboneId
 
 MANIFEST_FILE, HEADS_FILE = "bundle.json", "heads.safetensors"
-BUNDLE_VERSION = 1
+BUNDLE_VERSION = 2
+TRAINED_PICTURES = "trained_pictures"
 
 
 class Blend(BaseModel, frozen=True):
@@ -28,10 +31,11 @@ class Blend(BaseModel, frozen=True):
 
 class Manifest(BaseModel):
     format_version: int = BUNDLE_VERSION
-    method: Literal["lcale"]
+    method: Literal["lcale", "srcl", "moco"]
     backbone: BackboneId
     blends: dict[str, Blend] = Field(description="By route, such as 'sketch>image'.")
     classes: list[str] = Field(description="Those that it was trained on.")
+    encoder: EncoderShape | None = Field(None, description="Makes pictures' latent vectors.")
     training: dict[str, Any] = {}
     heads_sha256: str = ""
 
@@ -40,7 +44,7 @@ class Manifest(BaseModel):
 class Heads:
     """Latent encoders by modality, and a second sketch head fitted on the training data."""
 
-    tensors: dict[str, Vectors]
+    tensors: dict[str, NDArray[Any]]
 
     @property
     def latent_dimension(self) -> int:
@@ -70,6 +74,16 @@ class Bundle:
     heads: Heads
 
     @property
+    def latent_dimension(self) -> int:
+        encoder = self.manifest.encoder
+        return encoder.dimension if encoder else self.heads.latent_dimension
+
+    @property
+    def trained_pictures(self) -> NDArray[Any] | None:
+        """Their `Examples.hashes`. None for a bundle of format 1, which did not record them."""
+        return self.heads.tensors.get(TRAINED_PICTURES)
+
+    @property
     def fingerprint(self) -> str:
         """Covers all that decides a score."""
         deciding = self.manifest.model_dump(include={"blends", "heads_sha256"})
@@ -93,9 +107,10 @@ def is_bundle(folder: Path) -> bool:
 def read_bundle(folder: Path) -> Bundle:
     try:
         document = json.loads((folder / MANIFEST_FILE).read_bytes())
-        if (found := document["format_version"]) != BUNDLE_VERSION:
+        if (found := document["format_version"]) not in range(1, BUNDLE_VERSION + 1):
             raise ModelError(
-                f"The bundle {folder} has format version {found}, not {BUNDLE_VERSION}."
+                f"The bundle {folder} has format version {found}, "
+                f"and this crosslens reads up to {BUNDLE_VERSION}."
             )
         manifest = Manifest.model_validate(document)
         heads = (folder / HEADS_FILE).read_bytes()

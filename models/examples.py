@@ -19,6 +19,8 @@ class Examples:
     """Empty where there is none."""
     pictures: NDArray[np.str_]
     """The id of the picture that each is, describes or was drawn from. Empty if unknown."""
+    hashes: NDArray[np.uint64]
+    """The start of each one's content hash, by which a bundle knows what it was trained on."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -31,6 +33,10 @@ class Examples:
 
     def where(self, keep: NDArray[np.bool_ | np.int64]) -> "Examples":
         return Examples(*(column[keep] for column in vars(self).values()))
+
+
+def short_hash(content_hash: bytes) -> np.uint64:
+    return np.uint64(int.from_bytes(content_hash[:8]))
 
 
 Dataset = dict[Modality, Examples]

@@ -1,6 +1,7 @@
 """A model is a backbone plus heads. Heads move its vectors into the space that is searched."""
 
 import ctypes
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,11 +14,11 @@ from crosslens.models.backbone import Backbone
 from crosslens.models.bundles import Bundle
 from crosslens.models.files import atomically
 from crosslens.models.generic import generic_vectors
+from crosslens.models.picture_encoder import PictureEncoder
 from crosslens.models.sketch_head import load_sketch_head
 from crosslens.models.weights import BackboneId
 
-# Picked on seen Sketchy classes, to rarely call a true match weak.
-WEAK_DEVIATIONS = 3.3
+Thumbnails = Sequence[bytes | None]
 
 
 class BundleId(BaseModel, frozen=True):
@@ -50,34 +51,46 @@ class Model:
 
     def __init__(self, identity: ModelId, backbone: Backbone, bundle: Bundle | None = None) -> None:
         self.id, self.backbone, self.bundle = identity, backbone, bundle
-        self.dimension = backbone.dimension + (bundle.heads.latent_dimension if bundle else 0)
+        self.dimension = backbone.dimension + (bundle.latent_dimension if bundle else 0)
+        shape = bundle and bundle.manifest.encoder
+        self._encoder = PictureEncoder(shape, bundle.heads.tensors) if bundle and shape else None
         self._loading: list[Future[Vectors]] = []
         self.generic = generic_vectors(backbone)
         self.sketch_head = load_sketch_head(backbone.id, self.generic)
 
-    def gallery(self, kind: Modality, vectors: Vectors) -> Vectors:
+    @property
+    def reads_thumbnails(self) -> bool:
+        """Whether `gallery` and `query` need pictures' thumbnails as well as their vectors."""
+        return self._encoder is not None
+
+    def gallery(self, kind: Modality, vectors: Vectors, thumbnails: Thumbnails = ()) -> Vectors:
         """What the index holds for these backbone vectors."""
         if not self.bundle:
             return vectors
-        return np.hstack([vectors, self.bundle.heads.latent(kind, vectors)])
+        return np.hstack([vectors, self._latent(kind, vectors, thumbnails)])
 
-    def query(self, modality: Modality | None, target: Modality, vectors: Vectors) -> Vectors:
+    def query(
+        self,
+        modality: Modality | None,
+        target: Modality,
+        vectors: Vectors,
+        thumbnails: Thumbnails = (),
+    ) -> Vectors:
         """What to search a `target` gallery with. A modality of None is a bare backbone vector."""
         if modality == "sketch":
             vectors = self.sketch_head(vectors)
         blend = self.bundle and self.bundle.manifest.blends.get(f"{modality}>{target}")
         if not (self.bundle and blend and modality):
             return np.pad(vectors, ((0, 0), (0, self.dimension - self.backbone.dimension)))
-        heads = self.bundle.heads
-        aligned, latent = heads.aligned(modality, vectors), heads.latent(modality, vectors)
+        aligned = self.bundle.heads.aligned(modality, vectors)
+        latent = self._latent(modality, vectors, thumbnails)
         return unit(np.hstack([blend.backbone * aligned, blend.latent * latent]))
 
-    def is_weak_match(self, text: Vectors, best: Vectors) -> bool:
-        """Whether the best picture suits this search little better than unrelated ones."""
-        if not len(best):
-            return True
-        unrelated = np.vecdot(self.generic.texts, best[0])
-        return bool(text @ best[0] < unrelated.mean() + WEAK_DEVIATIONS * unrelated.std())
+    def _latent(self, modality: Modality, vectors: Vectors, thumbnails: Thumbnails) -> Vectors:
+        assert self.bundle
+        if not self._encoder:
+            return self.bundle.heads.latent(modality, vectors)
+        return self._encoder(thumbnails if modality == "image" else [None] * len(vectors))
 
     def keep_copy(self, collection: Path) -> None:
         """Copy the bundle into a collection, which then outlives the bundle's folder."""

@@ -10,7 +10,7 @@ import torch
 
 from crosslens.corpus.errors import InputError
 from crosslens.models.arrays import Vectors
-from crosslens.models.bundles import Blend, Bundle, Heads, Manifest
+from crosslens.models.bundles import TRAINED_PICTURES, Blend, Bundle, Heads, Manifest
 from crosslens.models.examples import Dataset
 from crosslens.models.model import Model
 from crosslens.models.statistics import damping, within_class_residuals
@@ -71,7 +71,8 @@ def fit_lcale(
         classes=classes,
         training={"options": options.model_dump(), "epoch": epoch, "validation": validation},
     )
-    return Bundle(manifest, heads), runs.histories
+    trained_on = {TRAINED_PICTURES: data["image"].hashes}
+    return Bundle(manifest, Heads(heads.tensors | trained_on)), runs.histories
 
 
 def _choose(histories: list[list[Record]]) -> tuple[int, dict[str, Choice]]:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -25,6 +26,9 @@ Record = dict[str, Any]
 class Method(nn.Module, ABC):
     """Keep whatever must survive an interruption, such as a queue, in parameters or buffers."""
 
+    progress: float = 0
+    """The loop moves it from 0 to 1 over the planned epochs."""
+
     @abstractmethod
     def batches(self) -> Iterator[Any]:
         """One epoch. Draw random numbers from torch's global generator, which the loop seeds."""
@@ -37,6 +41,13 @@ class Method(nn.Module, ABC):
         """`progress` runs from 0 to 1 over the planned epochs."""
         return 1
 
+    def after_step(self) -> None:
+        """The optimiser has moved the parameters."""
+
+    def optimiser(self, learning_rate: float) -> torch.optim.Optimizer:
+        trained = [each for each in self.parameters() if each.requires_grad]
+        return torch.optim.Adam(trained, learning_rate, fused=True)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -46,6 +57,8 @@ class Plan:
     checkpoint: Path
     """Name it after the data and settings: whatever is found there is resumed."""
     stop_after: int | None = None
+    cosine_decay: bool = False
+    """Of the learning rate, an epoch at a time."""
 
 
 def train(
@@ -57,12 +70,16 @@ def train(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(plan.seed)
         method = build()
-        optimiser = torch.optim.Adam(method.parameters(), plan.learning_rate, fused=True)
+        optimiser = method.optimiser(plan.learning_rate)
         history = _resume(plan.checkpoint, method, optimiser) if plan.checkpoint.exists() else []
         for epoch in range(len(history) + 1, (plan.stop_after or plan.epochs) + 1):
             # A seed an epoch makes a resumed run equal to an unbroken one.
             torch.manual_seed(plan.seed * 100_003 + epoch)
-            losses = _epoch(method.train(), optimiser, (epoch - 1) / plan.epochs)
+            method.progress = (epoch - 1) / plan.epochs
+            decay = (1 + math.cos(math.pi * method.progress)) / 2 if plan.cosine_decay else 1
+            for group in optimiser.param_groups:
+                group["lr"] = plan.learning_rate * decay
+            losses = _epoch(method.train(), optimiser, method.progress)
             history.append({"epoch": epoch, "losses": losses, **after_epoch(method.eval(), epoch)})
             _save(plan.checkpoint, method, optimiser, history)
     return method.eval(), history
@@ -78,6 +95,7 @@ def _epoch(method: Method, optimiser: torch.optim.Optimizer, progress: float) ->
         optimiser.zero_grad()
         total.sum().backward()
         optimiser.step()
+        method.after_step()
         for name, loss in losses.items():
             seen[name].append(loss.item())
     return {name: sum(values) / len(values) for name, values in seen.items()}

@@ -1,23 +1,19 @@
-"""Training from Python: `index` supplies the vectors, and `models` fits on them."""
+"""Training LCALE on labelled photos with sketches or captions."""
 
-import os
 from pathlib import Path
 from typing import Any
 
-from crosslens.corpus.errors import InputError
 from crosslens.corpus.labelled import class_of
 from crosslens.index.collection import PathLike
 from crosslens.index.datasets import Data, encode_data, read_data
 from crosslens.index.entries import Progress, no_progress
 from crosslens.index.validation import checked
 from crosslens.models.arrays import Modality
-from crosslens.models.bundles import Manifest, is_bundle
-from crosslens.models.files import atomically, remove
-from crosslens.models.loading import find_model, load_model
-from crosslens.models.model import ModelId
-from crosslens.models.settings import Runtime, load_settings
+from crosslens.models.bundles import Manifest
+from crosslens.models.settings import Runtime
 from crosslens.models.training.options import LcaleOptions
 from crosslens.models.training.requirements import trainable_modalities
+from crosslens.training.runs import checkpoints_of, new_bundle_folder, untrained_model, write_bundle
 
 
 def train_lcale(
@@ -36,17 +32,10 @@ def train_lcale(
 
     `options` are the fields of `LcaleOptions`. An interrupted call resumes when it is repeated.
     """
-    chosen, out = checked(LcaleOptions, options), Path(out).resolve()
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        kind = "already holds a bundle" if is_bundle(out) else "is not an empty folder"
-        raise InputError(f"{out} {kind}; name a new folder.")
+    chosen, out = checked(LcaleOptions, options), new_bundle_folder(out)
     found = read_data(Path(data), Path(sketches) if sketches else None, reading)
     modalities = trainable_modalities(_classes(found), chosen.modalities)
-    settings = load_settings(model=model and os.fspath(model), runtime=runtime)
-    backbone = (
-        find_model(settings.model, settings) if settings.model else found.default_model(settings)
-    )
-    untrained = load_model(ModelId(backbone=backbone.backbone), settings)
+    untrained = untrained_model(found, model, runtime)
     examples = encode_data(found.only(modalities), untrained.backbone, encoding_progress)
     examples = {
         m: each.where(each.classes != "") for m, each in examples.items() if m in modalities
@@ -55,15 +44,11 @@ def train_lcale(
     readable = {m: set(examples[m].classes.tolist() if m in examples else ()) for m in modalities}
     trainable_modalities(readable, tuple(modalities))
 
-    from crosslens.models.training.curves import write_curves
     from crosslens.models.training.lcale_recipe import fit_lcale
 
-    checkpoints = out.with_name(f".{out.name}.checkpoints")
+    checkpoints = checkpoints_of(out)
     bundle, histories = fit_lcale(untrained, examples, chosen, checkpoints, training_progress)
-    with atomically(out) as scratch:
-        bundle.write(scratch)
-        write_curves(scratch, histories)
-    remove(checkpoints)
+    write_bundle(out, bundle, histories)
     return bundle.manifest
 
 

@@ -1,0 +1,1 @@
+"""Training from Python: `index` supplies the vectors, and `models` fits on them."""

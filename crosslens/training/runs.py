@@ -1,0 +1,42 @@
+"""What every training method does before and after fitting."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from crosslens.corpus.errors import InputError
+from crosslens.index.collection import PathLike
+from crosslens.index.datasets import Data
+from crosslens.models.bundles import Bundle, is_bundle
+from crosslens.models.files import atomically, remove
+from crosslens.models.loading import find_model, load_model
+from crosslens.models.model import Model, ModelId
+from crosslens.models.settings import Runtime, load_settings
+
+
+def new_bundle_folder(out: PathLike) -> Path:
+    folder = Path(out).resolve()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        kind = "already holds a bundle" if is_bundle(folder) else "is not an empty folder"
+        raise InputError(f"{folder} {kind}; name a new folder.")
+    return folder
+
+
+def checkpoints_of(out: Path) -> Path:
+    return out.with_name(f".{out.name}.checkpoints")
+
+
+def untrained_model(data: Data, model: PathLike | None, runtime: Runtime | None) -> Model:
+    """The backbone of the named model, or else of the data's own, without heads."""
+    settings = load_settings(model=model and os.fspath(model), runtime=runtime)
+    found = find_model(settings.model, settings) if settings.model else data.default_model(settings)
+    return load_model(ModelId(backbone=found.backbone), settings)
+
+
+def write_bundle(out: Path, bundle: Bundle, histories: dict[str, list[dict[str, Any]]]) -> None:
+    from crosslens.models.training.curves import write_curves
+
+    with atomically(out) as scratch:
+        bundle.write(scratch)
+        write_curves(scratch, histories)
+    remove(checkpoints_of(out))
