@@ -62,7 +62,7 @@ class Gate:
             if not settings.write_key:
                 return 403, "Writes are off; start the server with CROSSLENS_WRITE_KEY."
             return 403 if _matches(key, settings.api_key) else 401, "Writing needs the write key."
-        is_open = path in _OPEN_PATHS or path == "/" or path.startswith("/docs/")
+        is_open = path in _OPEN_PATHS or path == "/" or path.startswith(("/docs/", "/page/"))
         if not settings.api_key or is_open or _matches(key, settings.api_key):
             return None
         if resource == "thumbnails":

@@ -21,7 +21,7 @@ from crosslens.index.items import Batch, ItemContent, MetadataChange
 from crosslens.index.query import Query
 from crosslens.index.validation import explain
 from crosslens.models.settings import Settings, load_settings
-from crosslens.service import collection_routes, item_routes, search_routes
+from crosslens.service import collection_routes, item_routes, page_routes, search_routes
 from crosslens.service.access import Gate, check_safe_to_listen
 from crosslens.service.bodies import MAX_BODY_BYTES
 from crosslens.service.context import Problem
@@ -59,7 +59,7 @@ def create_app(collections: Sequence[Collection], settings: Settings | None = No
     app.state.collections = dict(zip(names, collections, strict=True))
     app.state.api_key = settings.api_key
     app.add_middleware(Gate, settings=settings)
-    for routes in (search_routes, item_routes, collection_routes):
+    for routes in (search_routes, item_routes, collection_routes, page_routes):
         app.include_router(routes.router)
     for error in (*_STATUSES, RequestValidationError):
         app.add_exception_handler(error, _as_sentence)

@@ -3,7 +3,6 @@
 from pathlib import PurePath
 
 from fastapi import APIRouter, Request
-from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
 from crosslens.index.reports import CollectionInfo
@@ -46,8 +45,3 @@ def describe_collection(context: InCollection) -> CollectionInfo:
 async def health() -> dict[str, str]:
     """The server listens only once its models are warm, so any answer means full speed."""
     return {"status": "ok"}
-
-
-@router.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("docs")
