@@ -125,20 +125,7 @@ def forms(data: Path) -> None:
             print_row(name, f"{mean_ap(hits(gallery, photos, altered)):.1f}", f"{shared:.1f}")
 
 
-def weak(data: Path) -> None:
-    """Each unseen class's name, with and without that class's photos among all the others."""
-    model, photos = default_model(), encoded(data / "sketchy")["image"]
-    names = unseen_classes(data)
-    print_header(f"{len(names)} class names as queries", "Called a weak match")
-    for title, present in (("The class is in the corpus", True), ("It is not", False)):
-        count = 0
-        for name, query in zip(names, model.backbone.encode_texts(names), strict=True):
-            vectors = photos.vectors[(photos.classes != name) | present]
-            count += model.is_weak_match(query, vectors[[np.argmax(vectors @ query)]])
-        print_row(title, count)
-
-
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (runtimes, sketches, sparse, forms, weak)}
+    steps = {step.__name__: step for step in (runtimes, sketches, sparse, forms)}
     for name in sys.argv[2:] or steps:
         steps[name](Path(sys.argv[1]))

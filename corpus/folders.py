@@ -1,16 +1,20 @@
-"""A folder of pictures, with captions from sidecars and metadata from tables."""
+"""A folder of pictures and videos, with captions from sidecars and metadata from tables."""
 
 import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 
 from crosslens.corpus.delimited import NotATableError
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import Findings, Record, SourceOptions, location_metadata, sentence
 from crosslens.corpus.tables import Row, is_table, read_table, read_text
+from crosslens.corpus.video_limits import VIDEO_EXTENSIONS
 from crosslens.corpus.walk import PICTURE_EXTENSIONS, File
+
+_EXTENSIONS = PICTURE_EXTENSIONS | VIDEO_EXTENSIONS
 
 
 def folder_records(files: list[File], options: SourceOptions, findings: Findings) -> list[Record]:
@@ -63,6 +67,13 @@ def _read_sidecar(sidecar: File, owners: list[Record], findings: Findings) -> No
             record.texts += captions
 
 
+def _record(file: File) -> Record:
+    metadata = location_metadata(file.name)
+    if file.extension in VIDEO_EXTENSIONS:
+        return Record(file.name, file.stamp, metadata=metadata, video=Path(file.path))
+    return Record(file.name, file.stamp, file.read, metadata=metadata)
+
+
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -75,11 +86,7 @@ class _Pictures:
     """Names in tables are matched against the walk's files, so they cannot reach any others."""
 
     def __init__(self, files: list[File]) -> None:
-        self.records = {
-            file.name: Record(file.name, file.stamp, file.read, (), location_metadata(file.name))
-            for file in files
-            if file.extension in PICTURE_EXTENSIONS
-        }
+        self.records = {file.name: _record(file) for file in files if file.extension in _EXTENSIONS}
 
     @cached_property
     def by_stem(self) -> dict[str, list[Record]]:

@@ -35,7 +35,7 @@ class SourceOptions(BaseModel, frozen=True, extra="forbid"):
 
 @dataclass(slots=True)
 class Record:
-    """One item of a source: a picture with its captions, or a lone text."""
+    """One item of a source: a picture or a video with its captions, or a lone text."""
 
     id: str
     stamp: str = ""
@@ -45,6 +45,7 @@ class Record:
     metadata: Metadata = field(default_factory=dict)
     vectors: Callable[[], dict[str, NDArray[Any]]] | None = None
     """Vectors that the source already holds, under "image" and "text"."""
+    video: Path | None = None
     is_sketch: bool = False
     annotations_unknown: bool = False
     """Its sidecar or table could not be read, so what earlier runs found should stay."""

@@ -1,11 +1,11 @@
 """The SQLite catalogue: creating it, opening it, and transactions on it."""
 
+import os
 import queue
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
@@ -18,26 +18,23 @@ from filelock import FileLock, Timeout
 from crosslens.corpus.errors import BusyError, InputError, NotFoundError, StorageError
 from crosslens.corpus.records import sentence
 from crosslens.corpus.walk import COLLECTION_MARKER
-from crosslens.index.vectors import Integers, VectorFile
+from crosslens.index.generations import Generation, State, add_generation, read_generations
+from crosslens.index.vectors import Integers
+from crosslens.models.arrays import Modality
 from crosslens.models.files import atomically
 from crosslens.models.model import Model, ModelId
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WRITE_WAIT_SECONDS = 30.0
 _RESERVE_BYTES = 64 << 10
 _NO_ROOM_TO_SHARE = (sqlite3.SQLITE_IOERR_SHMOPEN, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 Connection = sqlite3.Connection
-Kind = Literal["image", "text"]
-KINDS: tuple[Kind, ...] = ("image", "text")
-
-
-@dataclass(frozen=True)
-class Generation:
-    id: int
-    store: int
-    backbone: VectorFile
-    gallery: VectorFile
+_Frozen = tuple[int, int] | None
+Kind = Literal["image", "text", "video"]
+KINDS: tuple[Kind, ...] = ("image", "text", "video")
+MODALITY: dict[Kind, Modality] = {"image": "image", "text": "text", "video": "image"}
+"""To a model, a video's frame is a picture."""
 
 
 def scalar(db: Connection, sql: str, *parameters: Any) -> Any:
@@ -80,16 +77,17 @@ def _write_schema(file: Path, model: Model) -> None:
         db.execute("PRAGMA synchronous = OFF")  # The finished file is flushed as a whole.
         db.executescript((files("crosslens.index") / "schema.sql").read_text("utf-8"))
         db.execute("INSERT INTO collection (uuid) VALUES (?)", [uuid4().hex])
-        db.execute(
-            "INSERT INTO stores VALUES (1, 'vectors-0.f16', ?, 0)", [model.backbone.dimension]
-        )
-        gallery = "gallery-0.f16" if model.bundle else "vectors-0.f16"
-        db.execute(
-            "INSERT INTO generations VALUES (1, 'live', ?, 1, ?, ?)",
-            [model.id.model_dump_json(), gallery, model.dimension],
-        )
+        add_generation(db, file.parent, model, "live")
         db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         db.execute("PRAGMA journal_mode = WAL")
+
+
+def _migrate(db: Connection) -> None:
+    """Format 1 reads as it is, and becomes format 2 with its first write."""
+    if scalar(db, "PRAGMA user_version") == 1:
+        db.execute("ALTER TABLE generations ADD COLUMN gallery_rows INTEGER NOT NULL DEFAULT 0")
+        db.execute("CREATE TABLE fingerprints (content INTEGER PRIMARY KEY, bytes BLOB NOT NULL)")
+        db.execute("PRAGMA user_version = 2")
 
 
 @contextmanager
@@ -112,32 +110,35 @@ class Catalogue:
         if not is_collection(folder):
             raise NotFoundError(f"{folder} is not a collection; `crosslens index` makes one.")
         self.folder = folder.resolve()
-        self._idle: queue.LifoQueue[Connection] = queue.LifoQueue()
+        self._idle: queue.LifoQueue[tuple[Connection, _Frozen]] = queue.LifoQueue()
+        self.read_only = not os.access(self.folder, os.W_OK)
         self._one_writer = threading.Lock()
         # Even reading needs 32 kB for SQLite's shared memory. On a full disk, this file makes room.
         self._reserve = self.folder / ".reserve"
         with self.connection() as db:
-            if (found := scalar(db, "PRAGMA user_version")) != FORMAT_VERSION:
+            if not 1 <= (found := scalar(db, "PRAGMA user_version")) <= FORMAT_VERSION:
                 raise StorageError(
                     f"{folder} has format version {found}, and this crosslens reads "
-                    f"version {FORMAT_VERSION}."
+                    f"up to version {FORMAT_VERSION}."
                 )
             self.uuid: str = scalar(db, "SELECT uuid FROM collection")
+
+    @property
+    def model_id(self) -> ModelId:
+        """The live model, which a refresh may change at any time."""
+        with self.connection() as db:
             recorded = scalar(db, "SELECT model FROM generations WHERE state = 'live'")
-            self.model_id = ModelId.model_validate_json(recorded)
+        return ModelId.model_validate_json(recorded)
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
         with storage_errors(self.folder):
-            try:
-                db = self._idle.get_nowait()
-            except queue.Empty:
-                db = self._connect_even_if_full()
+            db = self._take(frozen := self._frozen())
             try:
                 yield db
             finally:
                 db.rollback()
-                self._idle.put(db)
+                self._idle.put((db, frozen))
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -149,8 +150,10 @@ class Catalogue:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """All or nothing, and on disk when the block ends."""
+        self._check_writable()
         with self._one_writer, self.connection() as db:
             db.execute("BEGIN IMMEDIATE")
+            _migrate(db)
             yield db
             db.execute("UPDATE collection SET version = version + 1")
             db.commit()
@@ -161,6 +164,7 @@ class Catalogue:
     @contextmanager
     def lock(self, name: str, wait: float, holder: str) -> Iterator[None]:
         """Exclude other processes from a long job. The system frees the lock if we are killed."""
+        self._check_writable()
         lock = FileLock(self.folder / f".{name}.lock")
         with storage_errors(self.folder):
             try:
@@ -172,31 +176,49 @@ class Catalogue:
         finally:
             lock.release()
 
-    def generation(self, db: Connection) -> Generation:
-        number, store, file, dimension, gallery_file, gallery_dimension, rows = db.execute(
-            """SELECT generations.id, store, file, dimension, gallery_file, gallery_dimension, rows
-            FROM generations JOIN stores ON stores.id = store WHERE state = 'live'"""
-        ).fetchone()
-        backbone = VectorFile(self.folder / file, dimension, rows)
-        gallery = VectorFile(self.folder / gallery_file, gallery_dimension, rows)
-        return Generation(number, store, backbone, gallery)
+    def generation(self, db: Connection, state: State = "live") -> Generation:
+        return read_generations(db, self.folder)[state]
 
     def close(self) -> None:
         while not self._idle.empty():
-            self._idle.get_nowait().close()
+            self._idle.get_nowait()[0].close()
 
-    def _connect_even_if_full(self) -> Connection:
+    def _check_writable(self) -> None:
+        if self.read_only:
+            raise StorageError(f"The collection {self.folder.name} is read-only here.")
+
+    def _frozen(self) -> _Frozen:
+        """The file's state, if it must be read as one that never changes.
+
+        On a read-only volume SQLite cannot make its log, and can use only that of a writer.
+        """
+        if not self.read_only or (self.folder / f"{COLLECTION_MARKER}-wal").exists():
+            return None
+        status = (self.folder / COLLECTION_MARKER).stat()
+        return status.st_size, status.st_mtime_ns
+
+    def _take(self, frozen: _Frozen) -> Connection:
+        with suppress(queue.Empty):
+            while True:
+                db, opened_on = self._idle.get_nowait()
+                if opened_on == frozen:
+                    return db
+                db.close()
+        return self._connect_even_if_full(frozen)
+
+    def _connect_even_if_full(self, frozen: _Frozen) -> Connection:
         try:
-            return self._connect()
+            return self._connect(frozen)
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode not in _NO_ROOM_TO_SHARE:
                 raise
         self._reserve.unlink(missing_ok=True)
-        return self._connect()
+        return self._connect(frozen)
 
-    def _connect(self) -> Connection:
+    def _connect(self, frozen: _Frozen) -> Connection:
+        mode = "immutable=1" if frozen else "mode=ro" if self.read_only else "mode=rw"
         db = sqlite3.connect(
-            f"{(self.folder / COLLECTION_MARKER).as_uri()}?mode=rw",
+            f"{(self.folder / COLLECTION_MARKER).as_uri()}?{mode}",
             uri=True,
             timeout=WRITE_WAIT_SECONDS,
             isolation_level=None,

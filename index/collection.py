@@ -4,9 +4,11 @@ import io
 import logging
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from PIL import Image
 
@@ -18,6 +20,7 @@ from crosslens.index import maintenance, sources
 from crosslens.index.building import MAX_UNINDEXED
 from crosslens.index.catalogue import Catalogue, check_can_create, create_catalogue, is_collection
 from crosslens.index.entries import Progress, no_progress
+from crosslens.index.generations import ModelChangedError
 from crosslens.index.items import (
     Batch,
     Item,
@@ -26,19 +29,23 @@ from crosslens.index.items import (
     apply_batch,
     get_items,
     list_items,
+    numbered_items,
     read_thumbnail,
 )
+from crosslens.index.live_model import LiveModel
+from crosslens.index.originals import Original, Originals
 from crosslens.index.query import Answer, Query
 from crosslens.index.reports import CollectionInfo, RunReport, describe
 from crosslens.index.search import search
 from crosslens.index.sync import Run, RunMemory
 from crosslens.index.views import Views
-from crosslens.models.loading import check_same_model, find_model, load_model
+from crosslens.models.loading import find_model, load_model
 from crosslens.models.model import Model
 from crosslens.models.settings import DEFAULT_MODEL, Runtime, load_settings
 
 log = logging.getLogger(__name__)
 
+Outcome = TypeVar("Outcome")
 PathLike = str | os.PathLike[str]
 PictureLike = PathLike | bytes | Image.Image
 
@@ -61,19 +68,14 @@ class Collection:
         folder = Path(folder).expanduser()
         self.name = Path(os.path.abspath(folder)).name  # noqa: PTH100 (a link keeps its own name)
         self._settings = load_settings(model=model and os.fspath(model), runtime=runtime)
-        named, created = self._settings.model, None
+        created = None
         if create and not is_collection(folder):
             check_can_create(folder)
-            found = find_model(named or DEFAULT_MODEL, self._settings)
+            found = find_model(self._settings.model or DEFAULT_MODEL, self._settings)
             created = load_model(found, self._settings)
             create_catalogue(folder, created)
         self.catalogue = Catalogue(folder)
-        self._model_id = self.catalogue.model_id
-        if named:
-            self._model_id = check_same_model(self._model_id, find_model(named, self._settings))
-        # Another process may have created the collection first, with another model.
-        self._model = created if created and created.id == self._model_id else None
-        self._loading_model = threading.Lock()
+        self._live_model = LiveModel(self.catalogue, self._settings, created)
         self._run_memory = RunMemory()
         self.views = Views(self.catalogue)
         self._upkeep: threading.Thread | None = None
@@ -81,18 +83,16 @@ class Collection:
 
     @property
     def model(self) -> Model:
-        with self._loading_model:
-            if not self._model:
-                self._model = load_model(self._model_id, self._settings, self.catalogue.folder)
-            return self._model
+        """The live model. A refresh by any process changes it, so do not keep it."""
+        return self._live_model()
 
     def search(self, query: Query | None = None, /, **fields: Any) -> Answer:
         """Search with a `Query`, or with its fields: `search(text="a dog", k=5)`.
 
-        Here `image` and `sketch` also take a path or a Pillow image.
+        Here `image` and `sketch` also take a path or a Pillow image, and `video` a path.
         """
         query = query or Query.checked(_with_files_read(fields))
-        answer = search(self.catalogue, self.views, self.model, query)
+        answer = self._with_model(partial(search, self.catalogue, self.views, query=query))
         if self.views.damaged:
             self._update_indexes_soon()
         return answer
@@ -116,11 +116,12 @@ class Collection:
         if recall is not None and not 0.5 <= recall <= 1:
             raise InputError("The recall target must lie between 0.5 and 1.")
         with self.catalogue.read() as db:
-            if not sources.source_at(db, location):
+            # Only the first store is sure to be of the model that was named for known sources.
+            if not sources.source_at(db, location) or self.catalogue.generation(db).store != 1:
                 _check_model_is_named(location, self._settings.model)
         with self.catalogue.lock("run", 0, "Another index run"):
             run = Run(self.catalogue, location, options, restore, self._run_memory)
-            run.apply(lambda: self.model, progress)
+            run.apply(self._live_model, progress)
             report = run.finish(prune)
             del run  # Building the index needs the memory more.
             if recall is not None:
@@ -162,7 +163,8 @@ class Collection:
         batch = batch or Batch.checked(
             {"put": list(map(_with_files_read, put)), "patch": patch, "delete": delete}
         )
-        written = apply_batch(self.catalogue, self.model if batch.put else None, batch)
+        apply = partial(apply_batch, self.catalogue, batch=batch)
+        written = self._with_model(apply) if batch.put else apply(None)
         self._update_indexes_soon()
         return written
 
@@ -172,6 +174,11 @@ class Collection:
     def get_many(self, ids: Iterable[str]) -> list[Item]:
         with self.catalogue.read() as db:
             return get_items(db, list(ids))
+
+    def numbered(self, numbers: Iterable[int]) -> list[Item]:
+        """Those of the items with these numbers that exist."""
+        with self.catalogue.read() as db:
+            return numbered_items(db, list(numbers))
 
     def page(self, **listing: Any) -> ItemPage:
         """A page of items, oldest first. Takes `filter`, `limit` and `cursor`."""
@@ -185,11 +192,16 @@ class Collection:
             yield from page.items
             cursor = page.next_cursor
 
-    def thumbnail(self, item: str | int) -> bytes:
-        """The JPEG of an item, by id or by number."""
+    def thumbnail(self, item: str | int, time: float | None = None) -> bytes:
+        """The JPEG of an item, by id or by number; of a video, the frame nearest to `time`."""
         number = self.get(item).number if isinstance(item, str) else item
         with self.catalogue.read() as db:
-            return read_thumbnail(db, number)
+            return read_thumbnail(db, number, time)
+
+    def original(self, number: int) -> Original:
+        """An item's own file. Raises NotFoundError if it cannot be had now."""
+        with self.catalogue.read() as db:
+            return Originals(self.catalogue, db).find(db, number)
 
     def info(self) -> CollectionInfo:
         return describe(self.catalogue, self.name)
@@ -207,11 +219,11 @@ class Collection:
 
     def compact(self) -> int:
         """Erase what deleted items left on disk, and return the bytes saved."""
-        return maintenance.compact(self.catalogue, lambda: self.model)
+        return maintenance.compact(self.catalogue, self._live_model)
 
     def update_indexes(self, tolerance: int = 0) -> None:
         """Bring the FAISS files up to date now. Index runs and writes do so by themselves."""
-        maintenance.update_indexes(self.catalogue, self.views, lambda: self.model, tolerance)
+        maintenance.update_indexes(self.catalogue, self.views, self._live_model, tolerance)
 
     def warm_up(self) -> None:
         """Load now what the first query of each kind would otherwise wait for."""
@@ -229,7 +241,15 @@ class Collection:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _with_model(self, use: Callable[[Model], Outcome]) -> Outcome:
+        """Again, if another model went live meanwhile."""
+        while True:
+            with suppress(ModelChangedError):
+                return use(self.model)
+
     def _update_indexes_soon(self) -> None:
+        if self.catalogue.read_only:
+            return
         with self.views.read() as (db, view):
             stale = maintenance.stale_kinds(db, view, MAX_UNINDEXED)
         with self._starting_upkeep:
@@ -246,7 +266,8 @@ class Collection:
 
 def _with_files_read(fields: dict[str, Any]) -> dict[str, Any]:
     """Paths are read only here, in the Python API: nothing sent over HTTP can name a file."""
-    return fields | {name: _read(fields[name]) for name in ("image", "sketch") if name in fields}
+    named = fields.keys() & {"image", "sketch", "video"}
+    return fields | {name: _read(fields[name]) for name in named}
 
 
 def _read(picture: Any) -> Any:

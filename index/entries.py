@@ -1,7 +1,5 @@
 """Turn records into entries that are ready to store: hash, decode and encode what is new."""
 
-import hashlib
-import json
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,24 +12,11 @@ from numpy.typing import NDArray
 from crosslens.corpus.errors import InputError, ModelError
 from crosslens.corpus.pictures import make_thumbnail
 from crosslens.corpus.records import Metadata, Record, sentence
-from crosslens.index.catalogue import Catalogue, Kind
+from crosslens.index.catalogue import Kind
+from crosslens.index.contents import Content, Known, content_hash
+from crosslens.index.frames import video_contents
 from crosslens.models.arrays import Vectors, unit
 from crosslens.models.backbone import Backbone
-from crosslens.models.towers import Input
-
-
-@dataclass(slots=True)
-class Content:
-    """Whole even when already stored, since a deletion may come between preparing and storing."""
-
-    kind: Kind
-    hash: bytes
-    text: str | None = None
-    facts: Metadata = field(default_factory=dict)
-    thumbnail: bytes | None = None
-    vector: Vectors | None = None
-    waiting_input: Input | None = None
-    encoded: bool = False
 
 
 @dataclass(slots=True)
@@ -52,10 +37,6 @@ def no_progress(done: int, total: int) -> None:
     pass
 
 
-Known = Callable[[Kind, bytes], Content | None]
-"""Finds content that was encoded before, by its hash."""
-
-
 class Preparer:
     def __init__(self, backbone: Backbone, known: Known, gps: bool = False) -> None:
         self._backbone, self._known, self._gps = backbone, known, gps
@@ -71,7 +52,10 @@ class Preparer:
             while start < len(records):
                 only_vectors = records[start].vectors and not records[start].read
                 size = 512 if only_vectors else max(tower.batch_size, 4)
-                pending.append(pool.submit(self.prepare, records[start : start + size]))
+                ahead = records[start : start + size]
+                # A video is a batch by itself.
+                size = next((max(n, 1) for n, record in enumerate(ahead) if record.video), size)
+                pending.append(pool.submit(self.prepare, ahead[:size]))
                 start += size
                 if len(pending) > 2 * workers:
                     yield pending.popleft().result()
@@ -101,7 +85,11 @@ class Preparer:
         entry = Entry(record)
         try:
             given = record.vectors() if record.vectors else {}
-            if record.read or "image" in given:
+            if record.video:
+                entry.contents, entry.metadata = video_contents(
+                    record.video, self._backbone, self._known
+                )
+            elif record.read or "image" in given:
                 picture, position = self._picture(record, given.get("image"), contents)
                 entry.contents.append(picture)
                 entry.metadata = picture.facts | position
@@ -148,7 +136,7 @@ class Preparer:
     def _content(
         self, kind: Kind, data: bytes, given: NDArray[Any] | None, contents: dict[bytes, Content]
     ) -> Content:
-        key = _hash(kind, data, given)
+        key = content_hash(kind, data, given)
         if given is not None:
             return Content(kind, key, vector=self._checked(given))
         return contents.get(key) or self._known(kind, key) or Content(kind, key)
@@ -162,40 +150,3 @@ class Preparer:
         if not np.isfinite(vector).all() or not vector.any():
             raise InputError("Its vector is zero or not finite.")
         return unit(vector)
-
-
-def _hash(kind: Kind, data: bytes, given_vector: NDArray[Any] | None) -> bytes:
-    digest = hashlib.sha256(kind.encode())
-    digest.update(data)
-    digest.update(b"" if given_vector is None else given_vector.tobytes())
-    return digest.digest()
-
-
-def picture_hash(record: Record) -> bytes | None:
-    """None if the record has no picture, or it cannot be read now."""
-    given = record.vectors().get("image") if record.vectors else None
-    if not record.read and given is None:
-        return None
-    try:
-        return _hash("image", record.read() if record.read else b"", given)
-    except (InputError, OSError):
-        return None
-
-
-def stored_content(catalogue: Catalogue, kind: Kind, key: bytes) -> Content | None:
-    with catalogue.read() as db:
-        generation = catalogue.generation(db)
-        found = db.execute(
-            """SELECT facts, jpeg, row FROM contents
-            JOIN vectors ON vectors.content = id AND store = ?
-            LEFT JOIN thumbnails ON thumbnails.content = id WHERE hash = ?""",
-            [generation.store, key],
-        ).fetchone()
-        if not found:
-            return None
-        facts, thumbnail, row = found
-        try:
-            vector = generation.backbone.mapped[row].astype(np.float32)
-        except FileNotFoundError:  # Compaction has just replaced the file.
-            return None
-        return Content(kind, key, facts=json.loads(facts), thumbnail=thumbnail, vector=vector)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from safetensors.numpy import load_file, save
 
-from crosslens.index.catalogue import Connection, Generation
+from crosslens.index.catalogue import Connection
+from crosslens.index.generations import Generation
 from crosslens.models.files import atomically
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
@@ -10,7 +9,8 @@ from pydantic import AfterValidator, BaseModel, Field, model_validator
 from crosslens.corpus.errors import InputError, NotFoundError
 from crosslens.corpus.records import Metadata, Record
 from crosslens.index.catalogue import Catalogue, Connection, scalar
-from crosslens.index.entries import Preparer, stored_content
+from crosslens.index.contents import stored_contents
+from crosslens.index.entries import Preparer
 from crosslens.index.fields import merged
 from crosslens.index.filters import Filter
 from crosslens.index.validation import FileBytes, JsonObject, Request, Text
@@ -72,7 +72,16 @@ class Shown(BaseModel):
     number: int = Field(description="The item's integer, which is never reused.")
     metadata: Metadata
     thumbnail: str | None = Field(None, description="A link, over HTTP.")
-    has_thumbnail: bool = Field(False, exclude=True, repr=False)
+    preview: str | None = Field(None, description="A link to a larger picture, without EXIF.")
+    original: str | None = Field(None, description="A link to the file, if the server gives it.")
+    video: str | None = Field(None, description="A link that plays a video.")
+    picture_version: str | None = Field(None, exclude=True, repr=False)
+    """Changes with the thumbnail. None if there is none."""
+    is_video: bool = Field(False, exclude=True, repr=False)
+
+    @property
+    def has_thumbnail(self) -> bool:
+        return self.picture_version is not None
 
 
 class Item(Shown):
@@ -85,8 +94,11 @@ class ItemPage(BaseModel):
     next_cursor: str | None = None
 
 
-THUMBNAIL_OF_ITEM = """FROM parts AS picture JOIN thumbnails USING (content)
-    WHERE picture.item = items.number AND picture.kind = 'image'"""
+LOOKS_OF_ITEM = """
+    (SELECT lower(hex(substr(hash, 1, 6))) FROM parts AS shown JOIN thumbnails USING (content)
+        JOIN contents ON contents.id = shown.content WHERE shown.item = items.number),
+    (SELECT kind FROM parts AS shown WHERE shown.item = items.number AND kind != 'text')"""
+"""Two columns: its `picture_version`, and 'image', 'video' or NULL."""
 
 
 def get_items(db: Connection, ids: Sequence[str]) -> list[Item]:
@@ -94,6 +106,12 @@ def get_items(db: Connection, ids: Sequence[str]) -> list[Item]:
     if missing := [item_id for item_id in ids if item_id not in found]:
         raise NotFoundError(f"There is no item {missing[0]!r}.")
     return [found[item_id] for item_id in ids]
+
+
+def numbered_items(db: Connection, numbers: Sequence[int]) -> list[Item]:
+    """Those that exist, in the order given."""
+    found = {item.number: item for item in _read(db, "number", numbers)}
+    return [found[number] for number in numbers if number in found]
 
 
 def list_items(db: Connection, listing: Listing) -> ItemPage:
@@ -105,9 +123,10 @@ def list_items(db: Connection, listing: Listing) -> ItemPage:
     return ItemPage(items=items, next_cursor=str(items[-1].number) if more else None)
 
 
-def read_thumbnail(db: Connection, number: int) -> bytes:
-    select = f"SELECT (SELECT jpeg {THUMBNAIL_OF_ITEM}) FROM items WHERE number = ?"
-    if not (jpeg := scalar(db, select, number)):
+def read_thumbnail(db: Connection, number: int, time: float | None) -> bytes:
+    select = """SELECT jpeg FROM parts JOIN thumbnails USING (content) WHERE item = ?
+        ORDER BY abs(time - ?), position LIMIT 1"""
+    if not (jpeg := scalar(db, select, number, time)):
         raise NotFoundError("There is no such thumbnail.")
     return jpeg
 
@@ -115,8 +134,8 @@ def read_thumbnail(db: Connection, number: int) -> bytes:
 def apply_batch(catalogue: Catalogue, model: Model | None, batch: Batch) -> list[Item]:
     """Returns the items that were put or patched, as this very transaction left them."""
     records = list(map(_record, batch.put))
-    known = partial(stored_content, catalogue)
-    batches = Preparer(model.backbone, known).stream(records) if model else ()
+    preparer = model and Preparer(model.backbone, stored_contents(catalogue, model.backbone))
+    batches = preparer.stream(records) if preparer else ()
     entries = [entry for prepared in batches for entry in prepared]
     if failed := next((entry for entry in entries if entry.error), None):
         raise InputError(f"{failed.record.id}: {failed.error}")
@@ -147,7 +166,7 @@ def _record(item: NewItem) -> Record:
 def _read(db: Connection, column: str, keys: Sequence[Any]) -> list[Item]:
     rows = db.execute(
         f"""SELECT items.id, number, source_metadata, user_metadata, sources.name,
-            EXISTS (SELECT 1 {THUMBNAIL_OF_ITEM}),
+            {LOOKS_OF_ITEM},
             (SELECT json_group_array(text) FROM (
                 SELECT text FROM parts JOIN contents ON contents.id = content
                 WHERE item = number AND kind = 'text' ORDER BY position))
@@ -161,8 +180,9 @@ def _read(db: Connection, column: str, keys: Sequence[Any]) -> list[Item]:
             number=number,
             metadata=merged(json.loads(from_source), json.loads(from_user)),
             source=source,
-            has_thumbnail=has_thumbnail,
+            picture_version=version,
+            is_video=kind == "video",
             texts=json.loads(texts),
         )
-        for item_id, number, from_source, from_user, source, has_thumbnail, texts in rows
+        for item_id, number, from_source, from_user, source, version, kind, texts in rows
     ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from crosslens.corpus.records import Findings, Record
 from crosslens.index.catalogue import Catalogue, Connection, scalar
-from crosslens.index.entries import picture_hash
+from crosslens.index.contents import picture_hash
 from crosslens.index.removals import is_unreadable
 from crosslens.index.sources import Source
 from crosslens.index.writer import Writer, writing
@@ -71,7 +71,7 @@ def stored_hash(db: Connection, source: Source, name: str) -> bytes | None:
         db,
         """SELECT hash FROM tombstones WHERE id = ?1 AND source = ?2 UNION ALL
         SELECT hash FROM items JOIN parts ON item = number JOIN contents ON contents.id = content
-        WHERE items.id = ?1 AND source = ?2 AND kind = 'image'""",
+        WHERE items.id = ?1 AND source = ?2 AND kind != 'text' AND position = 0""",
         source.prefix + name,
         source.id,
     )

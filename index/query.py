@@ -1,14 +1,15 @@
 """The one query type, which Python, the command line and HTTP share, and its answer."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, PlainValidator, model_validator
 
+from crosslens.index.catalogue import Kind
 from crosslens.index.items import Shown
 from crosslens.index.validation import FileBytes, JsonObject, Request, Text, from_base64
 
 MAX_K = 10_000
-_KINDS_OF_QUERY = ("text", "image", "sketch", "like", "vector")
+_KINDS_OF_QUERY = ("text", "image", "sketch", "video", "like", "vector")
 
 StrokeLists = list[list[list[float]]]
 
@@ -27,11 +28,15 @@ Sketch = Annotated[
 
 
 class Query(Request):
-    """One of `text`, `image`, `sketch`, `like` and `vector`; `text` may join the middle three."""
+    """One of `text`, `image`, `sketch`, `video`, `like` and `vector`.
+
+    `text` may join any but the last.
+    """
 
     text: Text | None = None
     image: FileBytes | None = None
     sketch: Sketch | None = Field(None, description="A picture, or a list of [xs, ys] strokes.")
+    video: FileBytes | None = Field(None, description="A short clip.")
     like: str | None = Field(
         None, min_length=1, description="An id, itself left out of the answer."
     )
@@ -43,7 +48,7 @@ class Query(Request):
 
     expand: bool = Field(True, description="Let a sketch's ten best photos help rank the rest.")
 
-    target: Literal["image", "text"] = "image"
+    target: Kind = "image"
     k: int = Field(10, ge=1, le=MAX_K)
     filter: JsonObject | None = Field(None, description="Field to value, or field to operators.")
     min_score: float | None = None
@@ -51,14 +56,15 @@ class Query(Request):
     cursor: str | None = Field(None, min_length=1, description="The previous `next_cursor`.")
 
     def is_only(self, name: str) -> bool:
-        return self._given() == [name] and not self.avoid
+        return self.given == [name] and not self.avoid
 
-    def _given(self) -> list[str]:
+    @property
+    def given(self) -> list[str]:
         return [name for name in _KINDS_OF_QUERY if getattr(self, name) is not None]
 
     @model_validator(mode="after")
     def _one_query(self) -> Self:
-        given = self._given()
+        given = self.given
         if not given:
             raise ValueError(f"give one of {', '.join(_KINDS_OF_QUERY)}")
         if len(given) > 1 and (given[0] != "text" or len(given) > 2 or "vector" in given):
@@ -70,12 +76,11 @@ class Result(Shown):
     score: float = Field(description="A cosine, comparable only within one answer.")
     text: str | None = None
     item: str | None = Field(None, description="For a caption, the id of its picture.")
+    time: float | None = Field(None, description="For a video, its best moment, in seconds.")
 
 
 class Answer(BaseModel):
     results: list[Result]
     next_cursor: str | None = Field(description="Null on the last page.")
     truncated: bool = Field(description="The text was longer than the model reads, and was cut.")
-    weak_match: bool | None = Field(
-        description="Nothing matches well. Judged for the first page of a text-to-image query."
-    )
+    weak_match: bool | None = Field(description="Nothing matches well. Null after the first page.")

@@ -1,92 +1,137 @@
 """From a query's words, pictures and ids to the one vector that is searched for."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from crosslens.corpus.errors import InputError, NotFoundError
-from crosslens.index.catalogue import Connection, Kind
+from crosslens.corpus.errors import InputError
+from crosslens.corpus.pictures import make_thumbnail
+from crosslens.index.catalogue import MODALITY, Connection, Kind
+from crosslens.index.contents import thumbnails_of
+from crosslens.index.frames import clip_moments
 from crosslens.index.query import Query
 from crosslens.index.sketch_search import fitted_to_corpus
+from crosslens.index.stages import stage
+from crosslens.index.vectors import Integers
 from crosslens.index.views import View
 from crosslens.models.arrays import Modality, Vectors, unit
-from crosslens.models.model import Model
+from crosslens.models.model import Model, Thumbnails
+
+_FRAMES_OF_A_LIKED_VIDEO = 16
 
 
 @dataclass
 class EncodedQuery:
-    """Backbone vectors, under the names of the query's fields."""
+    """Backbone vectors, under the names of the query's fields. A clip has a row a frame."""
 
     vectors: dict[str, Vectors] = field(default_factory=dict)
     truncated: bool = False
+    thumbnails: Thumbnails = ()
+    """Of the picture or the clip's frames, for a model that reads them."""
 
 
-class Part(NamedTuple):
-    id: int
+@dataclass(frozen=True)
+class Parts:
+    """What an id stands for: a picture, a text, or a video's frames."""
+
     kind: Kind
-    row: int
+    ids: Integers
+    rows: Integers
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a query is mainly about: its picture, sketch, clip, item or vector, else its words."""
+
+    modality: Modality | None
+    vectors: Vectors
+    thumbnails: Thumbnails = ()
 
 
 def encode_query(model: Model, query: Query) -> EncodedQuery:
     backbone, encoded = model.backbone, EncodedQuery()
-    if query.image is not None:
-        encoded.vectors["image"] = backbone.encode_picture_query(
-            backbone.decode(query.image).pixels
-        )
-    if query.sketch is not None:
-        from crosslens.corpus.sketches import read_sketch
-
-        encoded.vectors["sketch"] = backbone.encode_picture_query(read_sketch(query.sketch))
+    with stage("decode"):
+        name, pictures = _pictures(model, query)
+    with stage("encode"):
+        if pictures:
+            encoded.vectors[name] = np.array(list(map(backbone.encode_picture_query, pictures)))
+            if model.reads_thumbnails:
+                encoded.thumbnails = list(map(make_thumbnail, pictures))
+        for name, text in (("text", query.text), ("avoid", query.avoid)):
+            if text:
+                encoded.vectors[name], truncated = backbone.encode_text_query(text)
+                encoded.truncated |= truncated
     if query.vector is not None:
         given = np.array(query.vector)
         if len(given) != backbone.dimension or not given.any():
             raise InputError(f"The vector must have {backbone.dimension} numbers, not all zero.")
         encoded.vectors["vector"] = unit(given / np.abs(given).max())
-    for name, text in (("text", query.text), ("avoid", query.avoid)):
-        if text:
-            encoded.vectors[name], truncated = backbone.encode_text_query(text)
-            encoded.truncated |= truncated
     return encoded
 
 
+def _pictures(model: Model, query: Query) -> tuple[str, list[Image.Image]]:
+    if query.image is not None:
+        return "image", [model.backbone.decode(query.image).pixels]
+    if query.video is not None:
+        return "image", clip_moments(query.video, model.backbone)
+    if query.sketch is not None:
+        from crosslens.corpus.sketches import read_sketch
+
+        return "sketch", [read_sketch(query.sketch)]
+    return "", []
+
+
+def subject_of(
+    db: Connection, view: View, model: Model, encoded: EncodedQuery, liked: Parts | None
+) -> Subject:
+    if liked:
+        step = -(-len(liked.ids) // _FRAMES_OF_A_LIKED_VIDEO)
+        thumbnails = thumbnails_of(db, liked.ids[::step].tolist()) if model.reads_thumbnails else ()
+        vectors = view.generation.backbone.read(liked.rows[::step])
+        return Subject(MODALITY[liked.kind], vectors, thumbnails)
+    modalities: dict[str, Modality | None] = {
+        "image": "image",
+        "sketch": "sketch",
+        "vector": None,
+        "text": "text",
+    }
+    name = next(name for name in modalities if name in encoded.vectors)
+    return Subject(modalities[name], np.atleast_2d(encoded.vectors[name]), encoded.thumbnails)
+
+
 def query_vector(
-    db: Connection, view: View, model: Model, query: Query, encoded: EncodedQuery
+    view: View, model: Model, query: Query, encoded: EncodedQuery, subject: Subject
 ) -> Vectors:
     """A weighted sum of the query's parts, so that a result's score is the sum of theirs."""
+    target = MODALITY[query.target]
 
-    def searched(modality: Modality | None, vector: Vectors) -> Vectors:
-        return model.query(modality, query.target, vector[None])[0]
+    def words(name: str) -> Vectors:
+        return model.query("text", target, encoded.vectors[name][None])[0]
 
-    vectors, main = encoded.vectors, None
-    if "image" in vectors:
-        main = searched("image", vectors["image"])
-    elif "sketch" in vectors:
-        main = searched("sketch", vectors["sketch"])
+    main = model.query(subject.modality, target, subject.vectors, subject.thumbnails)
+    main = unit(main.mean(axis=0))
+    if subject.modality == "sketch":
         main = fitted_to_corpus(main, view.shelves[query.target])
-    elif "vector" in vectors:
-        main = searched(None, vectors["vector"])
-    elif query.like:
-        if not (part := find_part(db, view, query.like)):
-            raise NotFoundError(f"There is no item {query.like!r}.")
-        main = searched(part.kind, view.generation.backbone.read(np.array([part.row]))[0])
-    if "text" in vectors:
-        words = searched("text", vectors["text"])
-        main = words if main is None else (1 - query.text_weight) * main + query.text_weight * words
-    assert main is not None
-    if "avoid" in vectors:
-        main = main - query.avoid_weight * searched("text", vectors["avoid"])
+    if "text" in encoded.vectors and len(query.given) > 1:
+        main = (1 - query.text_weight) * main + query.text_weight * words("text")
+    if "avoid" in encoded.vectors:
+        main = main - query.avoid_weight * words("avoid")
     return unit(main)
 
 
-def find_part(db: Connection, view: View, result_id: str) -> Part | None:
-    """An item's picture or text, or for `ID#N` the Nth caption of item ID."""
-    select = """SELECT parts.id, kind, row FROM items JOIN parts ON item = number
-        JOIN vectors USING (content) WHERE items.id = ? AND store = ? AND {} ORDER BY kind"""
+def find_parts(db: Connection, view: View, result_id: str) -> Parts | None:
+    """An item's picture, frames or text, or for `ID#N` the Nth caption of item ID."""
+    select = """SELECT kind, parts.id, row FROM items JOIN parts ON item = number
+        JOIN vectors USING (content) WHERE items.id = ? AND store = ? AND {}
+        ORDER BY kind = 'text', position"""
     store = view.generation.store
-    found = db.execute(select.format("position = 0"), [result_id, store]).fetchone()
-    if not found:
+    own = select.format("(position = 0 OR kind = 'video')")
+    if not (found := db.execute(own, [result_id, store]).fetchall()):
         item_id, _, position = result_id.rpartition("#")
         caption = select.format("kind = 'text' AND CAST(position AS TEXT) = ?")
-        found = db.execute(caption, [item_id, store, position]).fetchone()
-    return found and Part(*found)
+        found = db.execute(caption, [item_id, store, position]).fetchall()
+    if not found:
+        return None
+    kind = found[0][0]
+    return Parts(kind, *np.array([row[1:] for row in found if row[0] == kind]).T)

@@ -6,8 +6,10 @@ from crosslens.index.cursors import Cursor
 from crosslens.index.filters import Filter
 from crosslens.index.query import Query
 from crosslens.index.shelves import EXACT_LIMIT, Mask, Ranker, Ranking, Selection, Shelf
+from crosslens.index.vectors import Integers
 from crosslens.index.views import View
 from crosslens.models.arrays import Vectors
+from crosslens.models.match_strength import RESULTS_JUDGED
 
 DUPLICATE_COSINE = 0.95
 _REMEMBERED_FILTERS = 16
@@ -41,14 +43,16 @@ def ranker(shelf: Shelf, passes: Filter | None) -> Ranker:
     return rank
 
 
-def next_page(view: View, rank: Ranker, query: Query, cursor: Cursor, without_part: int) -> Ranking:
+def next_page(view: View, rank: Ranker, query: Query, cursor: Cursor, without: Integers) -> Ranking:
     """What follows the cursor: more than k parts, or else all that there are."""
     shelf, last_score = view.shelves[query.target], np.float32(cursor.last_score)
-    count = cursor.shown + query.k + 1 + bool(without_part)
+    count = max(cursor.shown + query.k, RESULTS_JUDGED) + 1 + len(without)
     while True:
         ranking = _with_pinned(shelf, rank(cursor.vector, count + len(cursor.pinned)), cursor)
         parts = shelf.parts[ranking.positions]
-        ranking = ranking.where((parts <= cursor.newest_part) & (parts != without_part))
+        ranking = ranking.where((parts <= cursor.newest_part) & ~np.isin(parts, without))
+        if query.target == "video":
+            ranking = ranking.where(_first_of_each(shelf.items[ranking.positions]))
         finished = ranking.complete
         if query.min_score is not None:
             good_enough = ranking.scores >= np.float64(query.min_score)
@@ -73,6 +77,12 @@ def _with_pinned(shelf: Shelf, ranking: Ranking, cursor: Cursor) -> Ranking:
     scores = np.concatenate([scores[present], rest.scores], dtype=np.float32)
     order = np.lexsort((positions, -scores))
     return Ranking(positions[order], scores[order], ranking.complete)
+
+
+def _first_of_each(items: Integers) -> Mask:
+    keep = np.zeros(len(items), bool)
+    keep[np.unique(items, return_index=True)[1]] = True
+    return keep
 
 
 def _distinct(vectors: Vectors) -> Mask:

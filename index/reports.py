@@ -2,8 +2,9 @@
 
 from pydantic import BaseModel, Field
 
-from crosslens.index.catalogue import FORMAT_VERSION, KINDS, Catalogue, scalar
+from crosslens.index.catalogue import Catalogue, scalar
 from crosslens.index.fields import FieldSummary, summarise_fields
+from crosslens.index.generations import read_generations
 from crosslens.index.index_files import IndexDescription, index_descriptions
 from crosslens.index.sources import list_sources
 from crosslens.models.model import ModelId
@@ -46,9 +47,11 @@ class CollectionInfo(BaseModel):
     name: str
     format_version: int
     model: ModelId
+    can_roll_back: bool
     items: int
     pictures: int
     texts: int
+    videos: int
     recall_target: float
     indexes: dict[str, IndexDescription]
     sources: list[SourceInfo]
@@ -59,17 +62,20 @@ class CollectionInfo(BaseModel):
 def describe(catalogue: Catalogue, name: str) -> CollectionInfo:
     with catalogue.read() as db:
         count_parts = "SELECT count(*) FROM parts WHERE kind = ?"
-        pictures, texts = (scalar(db, count_parts, kind) for kind in KINDS)
+        pictures, texts = (scalar(db, count_parts, kind) for kind in ("image", "text"))
+        generations = read_generations(db, catalogue.folder)
         target, last_run = db.execute("SELECT recall_target, last_run FROM collection").fetchone()
         return CollectionInfo(
             name=name,
-            format_version=FORMAT_VERSION,
-            model=catalogue.model_id,
+            format_version=scalar(db, "PRAGMA user_version"),
+            model=generations["live"].model,
+            can_roll_back="previous" in generations,
             items=scalar(db, "SELECT count(*) FROM items"),
             pictures=pictures,
             texts=texts,
+            videos=scalar(db, f"{count_parts} AND position = 0", "video"),
             recall_target=target,
-            indexes=index_descriptions(db, catalogue.generation(db)),
+            indexes=index_descriptions(db, generations["live"]),
             sources=[
                 SourceInfo(name=each.name, id_prefix=each.prefix, location=str(each.location))
                 for each in list_sources(db)

@@ -44,6 +44,8 @@ CREATE TABLE contents (
     facts TEXT NOT NULL
 );
 CREATE TABLE thumbnails (content INTEGER PRIMARY KEY, jpeg BLOB NOT NULL);
+-- Of a video, under its first frame's content. Duplicates are found by it.
+CREATE TABLE fingerprints (content INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
 CREATE TABLE uploads (item INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
 
 -- A store is one backbone's vector file. Rows past `rows` are a crashed writer's, and are ignored.
@@ -67,7 +69,8 @@ CREATE TABLE generations (
     store INTEGER NOT NULL,
     -- The store's rows after the model's gallery head. Without one, the store's own file.
     gallery_file TEXT NOT NULL,
-    gallery_dimension INTEGER NOT NULL
+    gallery_dimension INTEGER NOT NULL,
+    gallery_rows INTEGER NOT NULL DEFAULT 0  -- unless live: then it has all the store's
 );
 CREATE TABLE indexes (
     generation INTEGER NOT NULL,

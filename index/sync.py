@@ -4,9 +4,9 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,9 @@ from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import Findings, Record, SourceOptions
 from crosslens.corpus.sources import read_source
 from crosslens.index.catalogue import Catalogue, scalar
-from crosslens.index.entries import Entry, Preparer, Progress, picture_hash, stored_content
+from crosslens.index.contents import picture_hash, stored_contents
+from crosslens.index.entries import Entry, Preparer, Progress
+from crosslens.index.generations import ModelChangedError
 from crosslens.index.plans import make_plan, stamp_of, stored_hash
 from crosslens.index.removals import sort_missing
 from crosslens.index.reports import RunReport
@@ -74,20 +76,36 @@ class Run:
             records = [record for record in records if not self._failed_before(record)]
         if not records:
             return
-        model, known = load_model(), partial(stored_content, self._catalogue)
-        ready: list[Entry] = []
-        done, committed_at = 0, time.monotonic()
         progress(0, len(records))
-        for entries in Preparer(model.backbone, known, self._source.options.gps).stream(records):
-            ready += entries
-            done += len(entries)
-            overdue = time.monotonic() - committed_at > _COMMIT_SECONDS
-            if overdue or len(ready) >= _COMMIT_ENTRIES or done == len(records):
-                with writing(self._catalogue, model) as writer:
-                    for entry in ready:
-                        self._store(writer, entry)
-                ready, committed_at = [], time.monotonic()
-            progress(done, len(records))
+        stored = 0
+        while stored < len(records):
+            try:
+                for count in self._commits(records, stored, load_model(), progress):
+                    stored += count
+            except ModelChangedError:
+                if records[stored].vectors:  # They belong to the model that was live.
+                    raise
+
+    def _commits(
+        self, records: list[Record], done: int, model: Model, progress: Progress
+    ) -> Iterator[int]:
+        """Store the records after the first `done`, and yield how many each commit held."""
+        known = stored_contents(self._catalogue, model.backbone)
+        preparer = Preparer(model.backbone, known, self._source.options.gps)
+        ready: list[Entry] = []
+        committed_at = time.monotonic()
+        with closing(preparer.stream(records[done:])) as batches:
+            for entries in batches:
+                ready += entries
+                done += len(entries)
+                overdue = time.monotonic() - committed_at > _COMMIT_SECONDS
+                if overdue or len(ready) >= _COMMIT_ENTRIES or done == len(records):
+                    with writing(self._catalogue, model) as writer:
+                        for entry in ready:
+                            self._store(writer, entry)
+                    yield len(ready)
+                    ready, committed_at = [], time.monotonic()
+                progress(done, len(records))
 
     def finish(self, prune: bool) -> RunReport:
         """Remove what is safe to remove, and record the run."""
@@ -168,6 +186,6 @@ class Run:
             report.updated += changed
             report.unchanged += not changed
         for content in entry.contents:
-            report.pictures_encoded += content.encoded and content.kind == "image"
+            report.pictures_encoded += content.encoded and content.kind != "text"
             report.texts_encoded += content.encoded and content.kind == "text"
             content.encoded = False  # Entries of one batch share equal contents.

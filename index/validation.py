@@ -19,6 +19,7 @@ from crosslens.corpus.errors import InputError
 
 MAX_TEXT_CHARACTERS = 20_000
 MAX_OBJECT_BYTES = 1_000_000
+_MOST_FAULTS_READ = 10_000
 
 
 Checked = TypeVar("Checked", bound=BaseModel)
@@ -28,6 +29,8 @@ def checked(kind: type[Checked], fields: Any) -> Checked:
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
+        if (count := error.error_count()) > _MOST_FAULTS_READ:
+            raise InputError(f"Bad request: it has {count:,} faults.") from None
         raise InputError(explain(error.errors())) from None
 
 
@@ -54,8 +57,8 @@ def from_base64(value: Any) -> Any:
         return value
     encoded = value.partition(",")[2] if value.startswith("data:") else value
     try:
-        compact = "".join(encoded.split()).rstrip("=")
-        return base64.b64decode(compact + "=" * (-len(compact) % 4), b"-_", validate=True)
+        compact = encoded.encode().translate(None, b" \t\r\n").rstrip(b"=")
+        return base64.b64decode(compact + b"=" * (-len(compact) % 4), b"-_", validate=True)
     except ValueError:
         raise ValueError("it is not base64") from None
 

@@ -12,11 +12,11 @@ from crosslens.index.catalogue import (
     KINDS,
     Catalogue,
     Connection,
-    Generation,
     Kind,
     integers,
     scalar,
 )
+from crosslens.index.generations import Generation
 from crosslens.index.index_files import (
     DamagedIndexError,
     IndexDescription,
@@ -76,7 +76,18 @@ class Views:
 def load_view(
     catalogue: Catalogue, db: Connection, previous: View | None, allow_missing: bool = True
 ) -> View:
-    generation = catalogue.generation(db)
+    return view_of(catalogue, db, catalogue.generation(db), last_part(db), previous, allow_missing)
+
+
+def view_of(
+    catalogue: Catalogue,
+    db: Connection,
+    generation: Generation,
+    up_to_part: int,
+    previous: View | None = None,
+    allow_missing: bool = True,
+) -> View:
+    """A generation that is not live may lack the vectors of parts beyond `up_to_part`."""
     generation.backbone.mapped, generation.gallery.mapped  # noqa: B018 (open them while they exist)
     descriptions = index_descriptions(db, generation)
     shelves = {}
@@ -85,8 +96,12 @@ def load_view(
         current = shelf and (shelf.description, shelf.vectors.path)
         if not shelf or current != (description, generation.gallery.path):
             shelf = _from_file(catalogue, generation, description, allow_missing)
-        shelves[kind] = _caught_up(shelf, db, generation, kind)
+        shelves[kind] = _caught_up(shelf, db, generation, kind, up_to_part)
     return View(scalar(db, "SELECT version FROM collection"), generation, shelves)
+
+
+def last_part(db: Connection) -> int:
+    return _last_issued(db, "parts")
 
 
 def _from_file(
@@ -114,7 +129,9 @@ def _from_file(
     return Shelf(generation.gallery, parts, rows, items, alive, *seen, description, index)
 
 
-def _caught_up(shelf: Shelf, db: Connection, generation: Generation, kind: Kind) -> Shelf:
+def _caught_up(
+    shelf: Shelf, db: Connection, generation: Generation, kind: Kind, up_to_part: int
+) -> Shelf:
     last_removal = _last_issued(db, "removed_parts")
     alive = shelf.alive
     if len(alive) and last_removal > shelf.last_removal:
@@ -124,8 +141,9 @@ def _caught_up(shelf: Shelf, db: Connection, generation: Generation, kind: Kind)
     added = integers(
         db,
         """SELECT id, row, item FROM parts JOIN vectors USING (content)
-        WHERE id > ? AND kind = ? AND store = ? ORDER BY id""",
+        WHERE id > ? AND id <= ? AND kind = ? AND store = ? ORDER BY id""",
         shelf.last_part,
+        up_to_part,
         kind,
         generation.store,
     ).reshape(-1, 3)
@@ -133,7 +151,7 @@ def _caught_up(shelf: Shelf, db: Connection, generation: Generation, kind: Kind)
         shelf,
         vectors=generation.gallery,
         alive=alive,
-        last_part=_last_issued(db, "parts"),
+        last_part=up_to_part,
         last_removal=last_removal,
     )
     if not len(added):

@@ -1,7 +1,7 @@
 """Every change to items goes through one writer, inside one transaction."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -10,9 +10,11 @@ import numpy as np
 from crosslens.corpus.errors import NotFoundError
 from crosslens.corpus.records import Metadata
 from crosslens.index.catalogue import KINDS, Catalogue, Connection, Kind, scalar
-from crosslens.index.entries import Content, Entry
+from crosslens.index.contents import Content
+from crosslens.index.entries import Entry
 from crosslens.index.fields import field_ids, flatten, merged
-from crosslens.models.model import Model
+from crosslens.models.arrays import Vectors
+from crosslens.models.model import Model, Thumbnails
 
 
 @dataclass(frozen=True)
@@ -28,19 +30,32 @@ class StoredItem:
 def writing(catalogue: Catalogue, model: Model | None = None) -> Iterator["Writer"]:
     """Vectors reach the disk before the transaction that refers to them commits.
 
-    `model` is needed only to add content.
+    `model` is needed only to add content, and is the one that encoded it.
     """
     with catalogue.write() as db:
         writer = Writer(catalogue, db)
+        if model:
+            writer.generation.check_is_of(model)
         yield writer
         if model:
             writer.store_vectors(model)
 
 
+def gallery_rows(
+    model: Model, vectors: Vectors, is_text: Sequence[bool], thumbnails: Thumbnails
+) -> Vectors:
+    """What the index holds for a mix of texts and pictures."""
+    texts, rows = np.array(is_text, bool), np.empty((len(vectors), model.dimension), np.float32)
+    of_pictures = [each for each, text in zip(thumbnails, texts, strict=True) if not text]
+    rows[texts] = model.gallery("text", vectors[texts])
+    rows[~texts] = model.gallery("image", vectors[~texts], of_pictures)
+    return rows
+
+
 class Writer:
     def __init__(self, catalogue: Catalogue, db: Connection) -> None:
         self.db = db
-        self._generation = catalogue.generation(db)
+        self.generation = catalogue.generation(db)
         self._fields = field_ids(db)
         self._new_contents: list[Content] = []
 
@@ -87,7 +102,7 @@ class Writer:
             self._index_metadata(number, metadata, replace=bool(previous))
         for kind in KINDS:
             contents = [content for content in entry.contents if content.kind == kind]
-            if not (kind == "text" and keep_annotations):
+            if (contents or previous) and not (kind == "text" and keep_annotations):
                 changed |= self._set_parts(number, kind, contents, replace=bool(previous))
         return number, changed
 
@@ -103,7 +118,7 @@ class Writer:
             self.db.execute(
                 """INSERT OR REPLACE INTO tombstones SELECT items.id, source, hash, stamp FROM items
                 JOIN parts ON item = number JOIN contents ON contents.id = content
-                WHERE number = ? ORDER BY kind LIMIT 1""",
+                WHERE number = ? ORDER BY kind = 'text', position LIMIT 1""",
                 [item.number],
             )
 
@@ -119,6 +134,7 @@ class Writer:
         for table, column in (
             ("contents", "id"),
             ("thumbnails", "content"),
+            ("fingerprints", "content"),
             ("vectors", "content"),
         ):
             self.db.execute(f"DELETE FROM {table} WHERE {column} IN ({unused})")
@@ -127,15 +143,13 @@ class Writer:
     def store_vectors(self, model: Model) -> None:
         if not self._new_contents:
             return
-        generation = self._generation
+        generation = self.generation
         vectors = np.array([content.vector for content in self._new_contents], np.float32)
         rows = generation.backbone.append(vectors).rows
         if model.bundle:
-            is_text = np.array([content.kind == "text" for content in self._new_contents])
-            gallery = np.empty((len(vectors), model.dimension), np.float32)
-            gallery[is_text] = model.gallery("text", vectors[is_text])
-            gallery[~is_text] = model.gallery("image", vectors[~is_text])
-            generation.gallery.append(gallery)
+            is_text = [content.kind == "text" for content in self._new_contents]
+            thumbnails = [content.thumbnail for content in self._new_contents]
+            generation.gallery.append(gallery_rows(model, vectors, is_text, thumbnails))
         self.db.execute("UPDATE stores SET rows = ? WHERE id = ?", [rows, generation.store])
 
     def _set_parts(self, number: int, kind: Kind, contents: list[Content], replace: bool) -> bool:
@@ -145,24 +159,30 @@ class Writer:
             if wanted == [content for (content,) in self.db.execute(select, [number, kind])]:
                 return False
             self.db.execute("DELETE FROM parts WHERE item = ? AND kind = ?", [number, kind])
-        for position, content_id in enumerate(wanted):
+        for position, (content, content_id) in enumerate(zip(contents, wanted, strict=True)):
             self.db.execute(
-                "INSERT INTO parts (item, kind, position, content) VALUES (?, ?, ?, ?)",
-                [number, kind, position, content_id],
+                "INSERT INTO parts (item, kind, position, time, content) VALUES (?, ?, ?, ?, ?)",
+                [number, kind, position, content.time, content_id],
             )
         return True
 
     def _content_id(self, content: Content) -> int:
-        if found := scalar(self.db, "SELECT id FROM contents WHERE hash = ?", content.hash):
-            return found
-        insert = "INSERT INTO contents (hash, text, facts) VALUES (?, ?, ?) RETURNING id"
-        new = scalar(self.db, insert, content.hash, content.text, json.dumps(content.facts))
-        row = self._generation.backbone.rows + len(self._new_contents)
-        self.db.execute("INSERT INTO vectors VALUES (?, ?, ?)", [new, self._generation.store, row])
-        if content.thumbnail:
-            self.db.execute("INSERT INTO thumbnails VALUES (?, ?)", [new, content.thumbnail])
-        self._new_contents.append(content)
-        return new
+        store = self.generation.store
+        select = """SELECT id, row FROM contents LEFT JOIN vectors ON content = id AND store = ?
+            WHERE hash = ?"""
+        number, row = self.db.execute(select, [store, content.hash]).fetchone() or (None, None)
+        if number is None:
+            insert = "INSERT INTO contents (hash, text, facts) VALUES (?, ?, ?) RETURNING id"
+            number = scalar(self.db, insert, content.hash, content.text, json.dumps(content.facts))
+            looks = {"thumbnails": content.thumbnail, "fingerprints": content.fingerprint}
+            for table, data in looks.items():
+                if data:
+                    self.db.execute(f"INSERT INTO {table} VALUES (?, ?)", [number, data])
+        if row is None:
+            row = self.generation.backbone.rows + len(self._new_contents)
+            self.db.execute("INSERT INTO vectors VALUES (?, ?, ?)", [number, store, row])
+            self._new_contents.append(content)
+        return number
 
     def _index_metadata(self, number: int, metadata: Metadata, replace: bool) -> None:
         if replace:

@@ -1,4 +1,4 @@
-"""Queries that belong to no corpus: everyday searches, and scribbles.
+"""Queries that belong to no corpus: everyday searches, scribbles and sample pictures.
 
 They tune an index whose corpus has no captions, and show what an unrelated query scores.
 """
@@ -10,6 +10,7 @@ from importlib.resources import files
 from filelock import FileLock
 from safetensors.numpy import load_file, save_file
 
+from crosslens.corpus.samples import sample_paths
 from crosslens.models.arrays import Vectors
 from crosslens.models.backbone import Backbone
 from crosslens.models.files import atomically
@@ -23,6 +24,7 @@ SCRIBBLE_COUNT = 96
 class GenericVectors:
     texts: Vectors
     scribbles: Vectors
+    pictures: Vectors
 
 
 def generic_texts() -> list[str]:
@@ -31,7 +33,7 @@ def generic_texts() -> list[str]:
 
 def generic_vectors(backbone: Backbone) -> GenericVectors:
     """The backbone's vectors for them, computed once and cached."""
-    file = backbone.folder / "generic-1.safetensors"
+    file = backbone.folder / "generic-2.safetensors"
     if not file.exists():
         from crosslens.corpus.sketches import scribbles
 
@@ -42,6 +44,9 @@ def generic_vectors(backbone: Backbone) -> GenericVectors:
                 vectors = {
                     "texts": backbone.encode_texts(generic_texts()),
                     "scribbles": backbone.encode_pictures(scribbles(SCRIBBLE_COUNT)),
+                    "pictures": backbone.encode_pictures(
+                        [backbone.decode(path.read_bytes()).pixels for path in sample_paths()]
+                    ),
                 }
                 with atomically(file) as scratch:
                     save_file(vectors, scratch)

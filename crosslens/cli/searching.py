@@ -24,7 +24,8 @@ def search(options: Namespace) -> None:
         return print(answer.model_dump_json())
     for result in answer.results:
         text = f"  {result.text}" if result.text not in (None, result.id) else ""
-        show(f"{result.score:.3f}  {result.id}{text}")
+        time = "" if result.time is None else f"  at {result.time:.1f} s"
+        show(f"{result.score:.3f}  {result.id}{time}{text}")
     if answer.truncated:
         print("The text was longer than the model reads, and was cut.", file=sys.stderr)
     if answer.weak_match or not answer.results:

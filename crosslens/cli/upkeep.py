@@ -13,6 +13,8 @@ def info(options: Namespace) -> None:
     if options.json:
         return print(about.model_dump_json())
     contents = f"{counted(about.pictures, 'picture')} and {counted(about.texts, 'text')}"
+    if about.videos:
+        contents = f"{counted(about.videos, 'video')}, {contents}"
     show(f"{about.name}: {counted(about.items, 'item')}, with {contents}")
     show(f"Model: {about.model}, revision {about.model.backbone.revision or 'none'}")
     show(f"Format version: {about.format_version}")

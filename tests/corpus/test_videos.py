@@ -5,12 +5,12 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from made_videos import footage, scene, stills, write_sound, write_video
 from PIL import Image, ImageOps
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.playable import write_playable
 from crosslens.corpus.videos import open_video
+from made_videos import footage, scene, stills, write_sound, write_video
 
 SCENES = [scene(seed) for seed in range(4)]
 BLACK = Image.new("RGB", SCENES[0].size)

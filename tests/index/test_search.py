@@ -149,7 +149,7 @@ def test_deleted_content_is_gone_from_answers_at_once_and_from_disk_after_compac
     write_files(source, {f"{n}.png": n for n in range(200)} | {"0.txt": "a confidential caption"})
     collection.index(source)
     number, thumbnail = collection.get("0.png").number, collection.thumbnail("0.png")
-    vector = (collection.catalogue.folder / "vectors-0.f16").read_bytes()[:128]
+    vector = next(collection.catalogue.folder.glob("vectors-*")).read_bytes()[:128]
     collection.delete(*(f"{n}.png" for n in range(150)))
     assert collection.search(text="a confidential caption", target="text").results == []
     with pytest.raises(NotFoundError):

@@ -1,0 +1,91 @@
+"""How well `weak_match` tells a class that is in the corpus from one that is not.
+
+python -m benchmarks.weak_matches DATA [fit]
+"""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from benchmarks.harness import print_header, print_row
+from benchmarks.measuring import default_model, encoded, unseen_classes
+from crosslens.models.examples import Dataset, Examples
+from crosslens.models.match_strength import RESULTS_JUDGED, THRESHOLDS, match_strength
+
+DRAWS = 10
+
+
+def with_names(data: Dataset) -> Dataset:
+    """Adds each class's name, and a short caption made from it."""
+    classes = np.unique(data["image"].classes)
+    blank = data["image"].where(np.arange(len(classes)))
+    encode = default_model().backbone.encode_texts
+    names, captions = (
+        replace(blank, classes=classes, vectors=encode([form.format(each) for each in classes]))
+        for form in ("{}", "a photo of a {}")
+    )
+    return {"name": names, "text": captions} | data
+
+
+def routes(data: Dataset) -> Iterator[tuple[tuple[str, str], Examples, Examples]]:
+    photos = data["image"]
+    is_query = np.arange(len(photos)) % 6 == 0
+    yield ("text", "image"), data["name"], photos
+    yield ("image", "text"), photos.where(is_query), data["text"]
+    yield ("image", "image"), photos.where(is_query), photos.where(~is_query)
+    yield ("text", "text"), data["name"], data["text"]
+    if "sketch" in data:
+        sketches = data["sketch"].where(np.arange(len(data["sketch"])) % 3 == 0)
+        yield ("sketch", "image"), sketches, photos
+        yield ("sketch", "text"), sketches, data["text"]
+
+
+def strengths(route, queries: Examples, corpus: Examples, class_count: int, asked=None):
+    """Each query's strength and whether its class is there, over corpora of random classes."""
+    model, random = default_model(), np.random.default_rng(0)
+    if asked:
+        queries = queries.where(np.isin(queries.classes, asked))
+    searched, found = model.query(*route, queries.vectors), []
+    for _ in range(DRAWS):
+        own, every = np.unique(queries.classes), random.permutation(np.unique(corpus.classes))
+        present = random.permutation(own)[: min(class_count, len(own)) // 2]
+        classes = [*present, *every[~np.isin(every, own)]][:class_count]
+        vectors = corpus.vectors[np.isin(corpus.classes, classes)]
+        best = np.argsort(-searched @ vectors.T)[:, :RESULTS_JUDGED]
+        for query, label, rows in zip(queries.vectors, queries.classes, best, strict=True):
+            found.append((match_strength(model, *route, query, vectors[rows]), label in classes))
+    return np.array(found).T
+
+
+def fit(data: Path) -> None:
+    """The threshold with the fewest errors of both kinds, over a small and a large corpus."""
+    print_header("Seen Sketchy classes", "Threshold")
+    for route, queries, corpus in routes(with_names(encoded(data / "sketchy/seen"))):
+        both = [strengths(route, queries, corpus, count) for count in (20, 83)]
+        values, present = np.hstack(both)
+        false, true, thresholds = roc_curve(present, values)
+        print_row(" to ".join(route), f"{thresholds[np.argmax(true - false)]:.2f}")
+
+
+def check(data: Path) -> None:
+    sketchy, ucm = (with_names(encoded(data / each)) for each in ("sketchy", "ucm/val"))
+    unseen = unseen_classes(data)
+    corpora = {"9 classes": (sketchy, 9, unseen), "93 classes": (sketchy, 93, unseen)}
+    rows = {}
+    for dataset, count, asked in (corpora := corpora | {"UCM": (ucm, 21, None)}).values():
+        for route, queries, corpus in routes(dataset):
+            values, present = strengths(route, queries, corpus, count, asked)
+            weak = values < THRESHOLDS[route]
+            flagged = f"{weak[present == 1].mean():.0%}, {weak[present == 0].mean():.0%}"
+            rows.setdefault(route, []).append(f"{roc_auc_score(present, values):.3f}; {flagged}")
+    print_header("AUC; called weak if present, if absent", *corpora)
+    for route, cells in rows.items():
+        print_row(" to ".join(route), *cells)
+
+
+if __name__ == "__main__":
+    (fit if sys.argv[2:] == ["fit"] else check)(Path(sys.argv[1]))

@@ -1,0 +1,102 @@
+"""A content is a picture, a text or a video's frame, known by its hash and stored once."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosslens.corpus.errors import InputError
+from crosslens.corpus.records import Metadata, Record
+from crosslens.index.catalogue import Catalogue, Connection, Kind, scalar
+from crosslens.models.arrays import Vectors
+from crosslens.models.backbone import Backbone
+from crosslens.models.towers import Input
+
+
+@dataclass(slots=True)
+class Content:
+    """Whole even when already stored, since a deletion may come between preparing and storing."""
+
+    kind: Kind
+    hash: bytes
+    text: str | None = None
+    facts: Metadata = field(default_factory=dict)
+    thumbnail: bytes | None = None
+    vector: Vectors | None = None
+    waiting_input: Input | None = None
+    encoded: bool = False
+    time: float | None = None
+    """Of a video's frame, in seconds."""
+    fingerprint: bytes | None = None
+    """Of the whole video, on its first frame."""
+
+
+Known = Callable[[Kind, bytes], Content | None]
+"""Finds content that was encoded before, by its hash."""
+
+
+def content_hash(kind: Kind, data: bytes, given_vector: NDArray[Any] | None = None) -> bytes:
+    digest = hashlib.sha256(kind.encode())
+    digest.update(data)
+    digest.update(b"" if given_vector is None else given_vector.tobytes())
+    return digest.digest()
+
+
+def video_hash(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.sha256(b"video")).digest()
+
+
+def picture_hash(record: Record) -> bytes | None:
+    """None if the record has no picture or video, or it cannot be read now."""
+    given = record.vectors().get("image") if record.vectors else None
+    try:
+        if record.video:
+            return video_hash(record.video)
+        if record.read or given is not None:
+            return content_hash("image", record.read() if record.read else b"", given)
+    except (InputError, OSError):
+        pass
+    return None
+
+
+def stored_contents(catalogue: Catalogue, backbone: Backbone) -> Known:
+    """Finds what the collection holds, for as long as this backbone is its live one."""
+
+    def known(kind: Kind, key: bytes) -> Content | None:
+        with catalogue.read() as db:
+            select = """SELECT id, facts, jpeg FROM contents
+                LEFT JOIN thumbnails ON content = id WHERE hash = ?"""
+            if not (found := db.execute(select, [key]).fetchone()):
+                return None
+            number, facts, thumbnail = found
+            live = catalogue.generation(db)
+            select = "SELECT row FROM vectors WHERE content = ? AND store = ?"
+            row = db.execute(select, [number, live.store]).fetchone()
+            if not row or live.model.backbone.fingerprint != backbone.id.fingerprint:
+                return None
+            try:
+                vector = live.backbone.read_one(row[0]).astype(np.float32)
+            except FileNotFoundError:  # Compaction has just replaced the file.
+                return None
+            content = Content(kind, key, None, json.loads(facts), thumbnail, vector)
+            if kind == "video":
+                select = "SELECT bytes FROM fingerprints WHERE content = ?"
+                content.fingerprint = scalar(db, select, number)
+            return content
+
+    return known
+
+
+def thumbnails_of(db: Connection, parts: list[int]) -> list[bytes | None]:
+    rows = db.execute(
+        """SELECT jpeg FROM json_each(?) AS wanted LEFT JOIN parts ON parts.id = wanted.value
+        LEFT JOIN thumbnails USING (content) ORDER BY wanted.key""",
+        [json.dumps(parts)],
+    )
+    return [jpeg for (jpeg,) in rows]

@@ -1,0 +1,82 @@
+"""The files that items were made from: an upload, or a file in a source that is still there."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from crosslens.corpus.embeddings import is_embeddings_folder
+from crosslens.corpus.errors import InputError, NotFoundError
+from crosslens.corpus.lookup import find_file, find_shard_member
+from crosslens.index.catalogue import Catalogue, Connection, scalar
+from crosslens.index.contents import content_hash
+from crosslens.index.sources import Source, list_sources
+
+_GONE = "The item's file is missing, or has changed since it was indexed."
+
+
+@dataclass(frozen=True)
+class Original:
+    name: str
+    stamp: str
+    """Changes with the content."""
+    path: Path | None
+    """None for an upload or a shard's member."""
+    read: Callable[[], bytes]
+    is_video: bool
+
+
+class Originals:
+    """Looks up each file by its name alone, so that no source is scanned."""
+
+    def __init__(self, catalogue: Catalogue, db: Connection) -> None:
+        self._catalogue = catalogue
+        self._sources = {source.id: source for source in list_sources(db)}
+
+    def find(self, db: Connection, number: int) -> Original:
+        found = db.execute(
+            """SELECT items.id, source, kind, hash, facts FROM items JOIN parts ON item = number
+            JOIN contents ON contents.id = content
+            WHERE number = ? AND kind != 'text' AND position = 0""",
+            [number],
+        ).fetchone()
+        if not found:
+            raise NotFoundError("There is no such picture or video.")
+        item_id, source_id, kind, key, facts = found
+        original = partial(
+            Original, item_id.rpartition("/")[2], key.hex(), is_video=kind == "video"
+        )
+        if source_id is None:
+            return original(None, partial(_checked, partial(self._upload, number), key))
+        if not (source := self._sources.get(source_id)):
+            raise NotFoundError(_GONE)
+        name = item_id.removeprefix(source.prefix)
+        if file := find_file(source.location, source.options, name, _size(facts)):
+            return original(Path(file.path), partial(_checked, file.read, _key(source, key)))
+        if read := find_shard_member(source.location, source.options, name):
+            return original(None, partial(_checked, read, key))
+        raise NotFoundError(_GONE)
+
+    def _upload(self, number: int) -> bytes:
+        with self._catalogue.read() as db:
+            return scalar(db, "SELECT bytes FROM uploads WHERE item = ?", number) or b""
+
+
+def _size(facts: str) -> int | None:
+    return json.loads(facts).get("size_bytes")
+
+
+def _key(source: Source, key: bytes) -> bytes | None:
+    """An imported picture's hash covers its vector too, so only its size can be checked."""
+    return None if is_embeddings_folder(source.location) else key
+
+
+def _checked(read: Callable[[], bytes], key: bytes | None) -> bytes:
+    try:
+        data = read()
+    except (OSError, InputError):
+        raise NotFoundError(_GONE) from None
+    if key and content_hash("image", data) != key:
+        raise NotFoundError(_GONE)
+    return data

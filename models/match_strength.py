@@ -1,0 +1,52 @@
+"""Whether a search's best results match it well, on scales that each backbone sets for itself.
+
+Between words and pictures, the scale is how the picture scores against generic searches. Otherwise
+it is the cosine, once what all inputs of a kind have in common is taken away.
+"""
+
+import numpy as np
+
+from crosslens.models.arrays import Modality, Vectors, unit
+from crosslens.models.model import Model
+
+RESULTS_JUDGED = 10
+
+# `python -m benchmarks.weak_matches DATA fit` picks these, on training splits.
+THRESHOLDS: dict[tuple[Modality, Modality], float] = {
+    ("text", "image"): 3.9,
+    ("image", "text"): 3.9,
+    ("image", "image"): 0.5,
+    ("text", "text"): 0.4,
+    ("sketch", "image"): 0.2,
+    ("sketch", "text"): 0.2,
+}
+
+
+def is_weak_match(
+    model: Model, modality: Modality | None, target: Modality, query: Vectors, best: Vectors
+) -> bool:
+    """All are backbone vectors. A bare one counts as a text or a picture, whichever is nearer."""
+    if not modality:
+        as_text, as_picture = (query @ unit(_typical(model, each)) for each in ("text", "image"))
+        modality = "text" if as_text > as_picture else "image"
+    threshold = THRESHOLDS[modality, target]
+    return not len(best) or match_strength(model, modality, target, query, best) < threshold
+
+
+def match_strength(
+    model: Model, modality: Modality, target: Modality, query: Vectors, best: Vectors
+) -> float:
+    if {modality, target} == {"text", "image"}:
+        pictures = best if target == "image" else query[None]
+        unrelated = np.vecdot(pictures[:, None], model.generic.texts)
+        deviations = (np.vecdot(best, query) - unrelated.mean(axis=1)) / unrelated.std(axis=1)
+        return float(deviations.max())
+    is_sketch = modality == "sketch"
+    own = (
+        model.sketch_head(query[None])[0] if is_sketch else unit(query - _typical(model, modality))
+    )
+    return float(np.vecdot(unit(best - _typical(model, target)), own).max())
+
+
+def _typical(model: Model, modality: str) -> Vectors:
+    return (model.generic.texts if modality == "text" else model.generic.pictures).mean(axis=0)
