@@ -66,19 +66,20 @@ _in_use: WeakValueDictionary[object, Backbone] = WeakValueDictionary()
 def load_backbone(identity: BackboneId, settings: Settings) -> Backbone:
     """Load exactly these weights. Once converted, the original files are not needed."""
     folder = settings.cache / "models" / identity.fingerprint[:24]
-    key = (folder, settings.runtime, settings.threads)
+    # Fine-tuned towers are copied from where their id says, and another copy may have gone.
+    key = (folder, settings.runtime, settings.threads, identity.tuned_from and identity.name)
     if backbone := _in_use.get(key):
         return backbone
     if settings.runtime == "torch":
-        return _in_use.setdefault(key, _on_torch(_find_again(identity, settings), folder, settings))
+        return _in_use.setdefault(key, _on_torch(find_again(identity, settings), folder, settings))
     return _in_use.setdefault(key, _on_openvino(identity, folder, settings))
 
 
-def _find_again(identity: BackboneId, settings: Settings) -> Weights:
+def find_again(identity: BackboneId, settings: Settings) -> Weights:
     weights = find_weights(identity.name, settings.cache, identity.revision)
     if weights.id.fingerprint != identity.fingerprint:
         raise ModelError(f"The collection was built with {identity}, but that is now {weights.id}.")
-    return weights
+    return Weights(identity, weights.folder)
 
 
 def _on_torch(weights: Weights, folder: Path, settings: Settings) -> Backbone:
@@ -106,7 +107,7 @@ def _on_openvino(identity: BackboneId, folder: Path, settings: Settings) -> Back
 
     build = folder / build_name()
     if not build.exists():
-        _convert_once(_find_again(identity, settings), build, settings)
+        _convert_once(find_again(identity, settings), build, settings)
     inputs = Inputs.model_validate_json((build / "inputs.json").read_bytes())
 
     @cache
@@ -115,7 +116,7 @@ def _on_openvino(identity: BackboneId, folder: Path, settings: Settings) -> Back
             return inputs.text.load(build / "tokenizer.json")
         from crosslens.models import torch_runtime as runtime
 
-        weights = _find_again(identity, settings)
+        weights = find_again(identity, settings)
         return runtime.tokenize_with(runtime.load_open_clip_tokenizer(weights))
 
     loading = threading.Lock()

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from crosslens.corpus.errors import ModelError
 from crosslens.models.backbone import load_backbone
-from crosslens.models.bundles import is_bundle, read_bundle
+from crosslens.models.bundles import HEADS_FILE, is_bundle, read_bundle
+from crosslens.models.head_shapes import find_fault
 from crosslens.models.model import BundleId, Model, ModelId
 from crosslens.models.settings import Settings
 from crosslens.models.weights import find_weights
@@ -14,6 +15,10 @@ def find_model(name: str, settings: Settings) -> ModelId:
     if not is_bundle(folder := Path(name).expanduser()):
         return ModelId(backbone=find_weights(name, settings.cache).id)
     bundle = read_bundle(folder)
+    towers = bundle.manifest.backbone
+    found = find_weights(towers.name, settings.cache).id if towers.tuned_from else towers
+    if found.fingerprint != towers.fingerprint:
+        raise ModelError(f"{towers.name} is damaged, or belongs to another bundle.")
     identity = BundleId(name=str(folder.resolve()), fingerprint=bundle.fingerprint)
     return ModelId(backbone=bundle.manifest.backbone, bundle=identity)
 
@@ -26,9 +31,14 @@ def check_same_model(recorded: ModelId, given: ModelId) -> ModelId:
 
 
 def load_model(identity: ModelId, settings: Settings, collection: Path | None = None) -> Model:
-    bundle = None
-    if wanted := identity.bundle:
-        bundle = read_bundle(wanted.copy_in(collection) if collection else Path(wanted.name))
-        if bundle.fingerprint != wanted.fingerprint:
-            raise ModelError(f"The bundle {wanted.name} has been altered.")
-    return Model(identity, load_backbone(identity.backbone, settings), bundle)
+    if not (wanted := identity.bundle):
+        return Model(identity, load_backbone(identity.backbone, settings))
+    folder = wanted.copy_in(collection) if collection else Path(wanted.name)
+    bundle = read_bundle(folder)
+    if bundle.fingerprint != wanted.fingerprint:
+        raise ModelError(f"The bundle {wanted.name} has been altered.")
+    carried = bundle.manifest.backbone
+    backbone = load_backbone(carried if carried.tuned_from else identity.backbone, settings)
+    if fault := find_fault(bundle, backbone.dimension):
+        raise ModelError(f"{folder / HEADS_FILE} does not fit its bundle: {fault}.")
+    return Model(identity, backbone, bundle)

@@ -11,8 +11,9 @@ from pydantic import BaseModel
 
 from crosslens.models.arrays import Modality, Vectors, unit
 from crosslens.models.backbone import Backbone
-from crosslens.models.bundles import Bundle
+from crosslens.models.bundles import CROSS_MODAL, Blend, Bundle
 from crosslens.models.files import atomically
+from crosslens.models.fusion import RERANK_DEPTH, match_logits
 from crosslens.models.generic import generic_vectors
 from crosslens.models.picture_encoder import PictureEncoder
 from crosslens.models.sketch_head import load_sketch_head
@@ -46,12 +47,14 @@ class ModelId(BaseModel, frozen=True):
 class Model:
     """With a bundle, a searched vector is the backbone's followed by the latent one.
 
-    One index then serves every kind of query, and each query weights the two halves for itself.
+    Where the bundle has anchors, an item's two corrections come last. One index then serves every
+    kind of query, and each query weights the parts for itself.
     """
 
     def __init__(self, identity: ModelId, backbone: Backbone, bundle: Bundle | None = None) -> None:
         self.id, self.backbone, self.bundle = identity, backbone, bundle
         self.dimension = backbone.dimension + (bundle.latent_dimension if bundle else 0)
+        self.dimension += 2 if bundle and bundle.heads.has_anchors else 0
         shape = bundle and bundle.manifest.encoder
         self._encoder = PictureEncoder(shape, bundle.heads.tensors) if bundle and shape else None
         self._loading: list[Future[Vectors]] = []
@@ -67,7 +70,11 @@ class Model:
         """What the index holds for these backbone vectors."""
         if not self.bundle:
             return vectors
-        return np.hstack([vectors, self._latent(kind, vectors, thumbnails)])
+        parts = [vectors, self._latent(kind, vectors, thumbnails)]
+        if self.bundle.heads.has_anchors:
+            blend = self._blend(dict(CROSS_MODAL)[kind], kind) or Blend()
+            parts.append(self.bundle.heads.corrections(kind, vectors, blend))
+        return np.hstack(parts)
 
     def query(
         self,
@@ -79,12 +86,44 @@ class Model:
         """What to search a `target` gallery with. A modality of None is a bare backbone vector."""
         if modality == "sketch":
             vectors = self.sketch_head(vectors)
-        blend = self.bundle and self.bundle.manifest.blends.get(f"{modality}>{target}")
+        blend = self._blend(modality, target)
         if not (self.bundle and blend and modality):
             return np.pad(vectors, ((0, 0), (0, self.dimension - self.backbone.dimension)))
         aligned = self.bundle.heads.aligned(modality, vectors)
         latent = self._latent(modality, vectors, thumbnails)
-        return unit(np.hstack([blend.backbone * aligned, blend.latent * latent]))
+        extra = blend.extra(latent, self._gates(modality, vectors, blend))
+        return unit(np.hstack([blend.backbone * aligned, extra])[:, : self.dimension])
+
+    def rerank_depth(self, modality: Modality | None, target: Modality) -> int:
+        """How many of the best results `rerank` should be given; 0 where it is off."""
+        blend = self._blend(modality, target)
+        return RERANK_DEPTH if blend and blend.rerank else 0
+
+    def rerank(
+        self,
+        modality: Modality,
+        target: Modality,
+        query: Vectors,
+        candidates: Vectors,
+        scores: Vectors,
+    ) -> Vectors:
+        """New scores for the best results, from backbone vectors. None falls below its old one."""
+        blend = self._blend(modality, target)
+        assert self.bundle and blend
+        texts, pictures = (query, candidates) if modality == "text" else (candidates, query)
+        logits = match_logits(self.bundle.heads.fusion, texts, pictures)
+        # A searched vector was scaled to length 1, and so were the scores.
+        scale = np.linalg.norm(self.query(modality, target, query[None])[0, : len(query)])
+        weight = blend.rerank * scale * self._gates(modality, query[None], blend)
+        return scores + weight * (logits - logits.min(initial=np.inf))
+
+    def _blend(self, modality: Modality | None, target: Modality) -> Blend | None:
+        return self.bundle.manifest.blends.get(f"{modality}>{target}") if self.bundle else None
+
+    def _gates(self, modality: Modality, vectors: Vectors, blend: Blend) -> Vectors:
+        if self.bundle and blend.gate:
+            return self.bundle.heads.anchors[modality].gate(vectors, blend.gate)
+        return np.ones(len(vectors), np.float32)
 
     def _latent(self, modality: Modality, vectors: Vectors, thumbnails: Thumbnails) -> Vectors:
         assert self.bundle

@@ -28,7 +28,7 @@ class SketchHead:
 
 
 def shipped_name(backbone: BackboneId) -> str:
-    return f"sketch-head-{backbone.fingerprint[:12]}.safetensors"
+    return f"sketch-head-{(backbone.tuned_from or backbone.fingerprint)[:12]}.safetensors"
 
 
 def load_sketch_head(backbone: BackboneId, generic: GenericVectors) -> SketchHead:

@@ -24,8 +24,9 @@ class PictureModule(nn.Module):
         super().__init__()
         self.clip = clip
         preprocess = open_clip.get_model_preprocess_cfg(clip)
-        self.mean = 255 * torch.tensor(preprocess["mean"]).view(1, 3, 1, 1)
-        self.scale = 1 / (255 * torch.tensor(preprocess["std"]).view(1, 3, 1, 1))
+        mean, std = (255 * torch.tensor(preprocess[name]) for name in ("mean", "std"))
+        self.mean = nn.Buffer(mean.view(1, 3, 1, 1), persistent=False)
+        self.scale = nn.Buffer(1 / std.view(1, 3, 1, 1), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         planes = pixels.float().permute(0, 3, 1, 2)

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from crosslens.corpus.errors import ModelError
 from crosslens.models.files import atomically
@@ -22,6 +23,8 @@ class BackboneId(BaseModel, frozen=True):
     name: str
     revision: str | None = None
     fingerprint: str
+    tuned_from: str | None = Field(None, exclude_if=lambda base: base is None)
+    """For fine-tuned towers, the original weights' fingerprint. Bundles carry such towers along."""
 
     def __str__(self) -> str:
         return f"{self.name} (weights {self.fingerprint[:12]})"
@@ -47,6 +50,14 @@ def find_weights(name: str, cache: Path, revision: str | None = None) -> Weights
     return Weights(
         BackboneId(name=name, revision=revision, fingerprint=_fingerprint(folder, cache)), folder
     )
+
+
+def copy_model_files(source: Path, destination: Path, *more: str) -> None:
+    """The configuration, the tokenizer, and the files named."""
+    destination.mkdir(exist_ok=True)
+    small = [path for pattern in _SMALL_FILES for path in source.glob(pattern)]
+    for path in (*small, *(source / name for name in more)):
+        shutil.copyfile(path, destination / path.name)
 
 
 def _weights_file(folder: Path) -> Path | None:

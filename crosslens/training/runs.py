@@ -30,7 +30,10 @@ def untrained_model(data: Data, model: PathLike | None, runtime: Runtime | None)
     """The backbone of the named model, or else of the data's own, without heads."""
     settings = load_settings(model=model and os.fspath(model), runtime=runtime)
     found = find_model(settings.model, settings) if settings.model else data.default_model(settings)
-    return load_model(ModelId(backbone=found.backbone), settings)
+    backbone = found.backbone
+    if backbone.tuned_from and data.collection and not settings.model:
+        backbone = load_model(found, settings, data.collection).backbone.id  # Its own copy.
+    return load_model(ModelId(backbone=backbone), settings)
 
 
 def write_bundle(out: Path, bundle: Bundle, histories: dict[str, list[dict[str, Any]]]) -> None:
