@@ -1,6 +1,7 @@
 """The one picture decoder: indexing, queries, thumbnails and training all see its pixels."""
 
 import io
+import math
 import threading
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -14,13 +15,16 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, ImageStat, UnidentifiedImag
 from crosslens.corpus.errors import InputError
 
 MAX_PIXELS = 300_000_000
+MAX_SIDE = 1_000_000
 WORKING_SIDE = 512
 THUMBNAIL_SIDE = 320
+PREVIEW_SIDE = 1280
 
 # Naming the formats keeps Pillow's other readers, one of which runs Ghostscript, out of reach.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIF")
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 _LARGE_PIXELS = 30_000_000
+_KEPT_PIXELS = 16_000_000
 _STRIP_PIXELS = 4_000_000
 _one_large_picture = threading.Lock()
 
@@ -53,17 +57,23 @@ def decode_picture(data: bytes, side: int = WORKING_SIDE, background: str = "whi
         ) from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise _too_large() from None
+    except MemoryError:
+        raise InputError("There is too little memory to decode the picture.") from None
     except Exception as error:  # Each codec reports damage with exception types of its own.
         raise InputError(f"The picture is damaged: {str(error).strip().rstrip('.')}.") from error
 
 
-def make_thumbnail(pixels: Image.Image) -> bytes:
+def make_thumbnail(pixels: Image.Image, long_side: int = THUMBNAIL_SIDE) -> bytes:
     """A small JPEG made from pixels alone, so that it carries no EXIF."""
-    scale = min(THUMBNAIL_SIDE / max(pixels.size), 1)
+    scale = min(long_side / max(pixels.size), 1)
     width, height = (max(round(side * scale), 1) for side in pixels.size)
     output = io.BytesIO()
     pixels.resize((width, height), Image.Resampling.HAMMING).save(output, "JPEG", quality=78)
     return output.getvalue()
+
+
+def make_preview(data: bytes) -> bytes:
+    return make_thumbnail(decode_picture(data, PREVIEW_SIDE).pixels, PREVIEW_SIDE)
 
 
 def _too_large() -> InputError:
@@ -74,6 +84,8 @@ def _decode(image: Image.Image, side: int, background: str, size_bytes: int) -> 
     if image.width * image.height > MAX_PIXELS:
         raise _too_large()
     long_side, short_side = max(image.size), min(image.size)
+    if long_side > MAX_SIDE:
+        raise InputError(f"The picture has a side of more than {MAX_SIDE:,} pixels.")
     if image.format in ("JPEG", "MPO"):
         image.draft("RGB", (side, side))
     with _one_large_picture if image.width * image.height > _LARGE_PIXELS else nullcontext():
@@ -110,7 +122,8 @@ def _representative_frame(image: Image.Image) -> Image.Image:
 
 def _shrink_to_rgb(image: Image.Image, side: int, background: str) -> Image.Image:
     """Convert and shrink in strips, so that a panorama is never held twice at full size."""
-    factor = max(min(image.size) // side, 1)
+    # The second term is for very long strips, whose short side is small already.
+    factor = max(min(image.size) // side, math.isqrt(image.width * image.height // _KEPT_PIXELS), 1)
     rows = max(_STRIP_PIXELS // image.width // factor, 1) * factor
     result = Image.new("RGB", (-(-image.width // factor), -(-image.height // factor)))
     value_range = _value_range(image)

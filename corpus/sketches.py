@@ -4,18 +4,18 @@ The encoder then sees the shape, and not the pen, the paper or the framing.
 """
 
 import codecs
-import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
-from pydantic import TypeAdapter
+from pydantic import FailFast, TypeAdapter, ValidationError
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
 from crosslens.corpus.errors import InputError
+from crosslens.corpus.json_text import parse_json
 from crosslens.corpus.lines import Mask, find_lines
 from crosslens.corpus.pictures import decode_picture
 
@@ -32,7 +32,8 @@ LINE_WIDTH = 5.0
 _WIDTH_SLACK = 1.5
 
 _READ_SIDE = 600
-_STROKES = TypeAdapter(list[list[list[float]]])
+_Coordinates = Annotated[list[float], FailFast()]
+_STROKES = TypeAdapter(Annotated[list[Annotated[list[_Coordinates], FailFast()]], FailFast()])
 _FILLED_RADIUS = 12
 
 
@@ -40,8 +41,8 @@ def read_sketch(sketch: bytes | Strokes) -> Image.Image:
     """Strokes, or the bytes of a picture or of strokes as JSON, as the encoder should see them."""
     if not isinstance(sketch, bytes):
         return draw_strokes(sketch)
-    if sketch.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"[", b"{"):
-        return draw_strokes(parse_strokes(sketch))
+    if (text := sketch.removeprefix(codecs.BOM_UTF8).lstrip())[:1] in (b"[", b"{"):
+        return draw_strokes(parse_strokes(text))
     pixels = decode_picture(sketch, _READ_SIDE).pixels
     if np.asarray(pixels).min() > 230:  # White lines on transparency show only against black.
         pixels = decode_picture(sketch, _READ_SIDE, "black").pixels
@@ -53,10 +54,10 @@ def parse_strokes(given: Any) -> Strokes:
     """A list of strokes, a Quick, Draw! record that holds one, or either as JSON."""
     try:
         for _ in range(2):  # A record may hold its drawing as JSON in turn.
-            given = json.loads(given) if isinstance(given, str | bytes) else given
+            given = parse_json(given, "The sketch") if isinstance(given, str | bytes) else given
             given = given["drawing"] if isinstance(given, dict) else given
         strokes = _STROKES.validate_python(given)
-    except (ValueError, KeyError, RecursionError):
+    except (ValidationError, KeyError):
         raise InputError("A sketch is a picture, or a list of [xs, ys] strokes.") from None
     if sum(1 + len(stroke[0]) for stroke in strokes if stroke) > MAX_POINTS:
         raise InputError(f"A sketch may have at most {MAX_POINTS:,} points.")
