@@ -20,4 +20,6 @@ lint: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@# Tests run its client and its page, which need none of its many dependencies.
+	$(BIN)/pip install --quiet --no-deps clip-retrieval==2.45.0
 	touch $@

@@ -1,5 +1,6 @@
 """Every `CROSSLENS_*` variable. Command-line options and arguments override them."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -25,13 +26,35 @@ class Settings(BaseSettings):
     port: int = Field(8000, ge=0, le=65535)
     api_key: SecretStr | None = None
     write_key: SecretStr | None = None
+    keys: Annotated[list[SecretStr], NoDecode] = []
     allow_unauthenticated: bool = False
     allowed_hosts: Annotated[list[str], NoDecode] = []
+    allowed_origins: Annotated[list[str], NoDecode] = []
+    fetch_hosts: Annotated[list[str], NoDecode] = []
+    serve_originals: bool = False
+    root_path: str = ""
+    max_queue: int = Field(128, ge=0)
 
-    @field_validator("allowed_hosts", mode="before")
+    @property
+    def reading_needs_key(self) -> bool:
+        return bool(self.api_key or self.keys)
+
+    @field_validator("keys", mode="before")
     @classmethod
-    def _split(cls, hosts: str | list[str]) -> list[str]:
-        return hosts.lower().replace(",", " ").split() if isinstance(hosts, str) else hosts
+    def _split_keys(cls, keys: str | list[str]) -> list[str]:
+        """Only at commas and line ends, since a collection's name may have spaces."""
+        return re.split(r"\s*[,\n]\s*", keys.strip(", \n")) if isinstance(keys, str) else keys
+
+    @field_validator("allowed_hosts", "allowed_origins", "fetch_hosts", mode="before")
+    @classmethod
+    def _split_names(cls, names: str | list[str]) -> list[str]:
+        listed = names.replace(",", " ").split() if isinstance(names, str) else names
+        return [name.lower().rstrip("/") for name in listed]
+
+    @field_validator("root_path")
+    @classmethod
+    def _as_prefix(cls, path: str) -> str:
+        return f"/{path.strip('/')}".rstrip("/")
 
 
 def load_settings(**overrides: Any) -> Settings:

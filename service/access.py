@@ -1,23 +1,23 @@
-"""Who may do what: the Host header, keys, and signed links."""
+"""Who is let in: the Host header, the origin of a browser's request, keys and signed links."""
 
-import base64
-import hashlib
-import hmac
 import ipaddress
-import time
 from contextlib import suppress
 
-from fastapi.responses import JSONResponse
-from pydantic import SecretStr
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from fastapi import HTTPException, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crosslens.corpus.errors import InputError
 from crosslens.models.settings import Settings
+from crosslens.service.keys import Key, Keys
+from crosslens.service.paths import route_path
+from crosslens.service.problems import as_response
 
-LINK_SECONDS = 3600
-
-_OPEN_PATHS = ("/healthz", "/docs", "/openapi.json")
+_OPEN_PATHS = ("", "/", "/healthz", "/docs", "/openapi.json")
+_OPEN_FOLDERS = ("/docs/", "/page/")
+# Any other POST counts as a write, so a new route is closed until it is listed here.
+_READING_POSTS = ("/knn-service", "/metadata", "/v1/embeddings")
+_READING_RESOURCES = ("search", "list")
+_NO_EMBEDDING = (b"cross-origin-resource-policy", b"same-origin")
 
 
 def is_loopback(host: str) -> bool:
@@ -27,7 +27,8 @@ def is_loopback(host: str) -> bool:
 
 
 def check_safe_to_listen(settings: Settings) -> None:
-    if not (is_loopback(settings.host) or settings.api_key or settings.allow_unauthenticated):
+    closed = is_loopback(settings.host) or settings.reading_needs_key
+    if not (closed or settings.allow_unauthenticated):
         raise InputError(
             f"Listening on {settings.host} would open the pictures to the network: set "
             "CROSSLENS_API_KEY, or pass --allow-unauthenticated."
@@ -35,41 +36,54 @@ def check_safe_to_listen(settings: Settings) -> None:
 
 
 class Gate:
-    """Turns a request away before its body is read. Every route is closed unless listed here."""
+    """Turns a request away before its body is read, or leaves its key in `request.state.key`."""
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._settings = app, settings
+    def __init__(self, app: ASGIApp, settings: Settings, keys: Keys) -> None:
+        self._app, self._settings, self._keys = app, settings, keys
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
-        if not refusal:
+        if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        status, reason = refusal
-        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-        await JSONResponse({"detail": reason}, status, headers)(scope, receive, send)
+        request, path = Request(scope), route_path(scope)
+        signature = scope["query_string"] and request.query_params.get("signature")
+        signer = self._keys.signer(path, signature) if signature else None
+        try:
+            request.state.key = self._admitted(request, path, signer)
+        except HTTPException as refusal:
+            return await as_response(scope, refusal)(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
-        settings, headers = self._settings, Headers(scope=scope)
-        if not self._host_allowed(headers.get("host", "")):
-            return 400, "The Host header is not this server's; list it in CROSSLENS_ALLOWED_HOSTS."
-        key = _presented_key(headers.get("authorization", ""))
-        if _matches(key, settings.write_key):
-            return None
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
-        # The part after /v1/collections/{name}/, which an item's id cannot imitate.
-        resource = [*path.split("/"), "", "", "", ""][4] if path.startswith("/v1/") else ""
-        if scope["method"] not in ("GET", "HEAD", "OPTIONS") and resource != "search":
-            if not settings.write_key:
-                return 403, "Writes are off; start the server with CROSSLENS_WRITE_KEY."
-            return 403 if _matches(key, settings.api_key) else 401, "Writing needs the write key."
-        is_open = path in _OPEN_PATHS or path == "/" or path.startswith(("/docs/", "/page/"))
-        if not settings.api_key or is_open or _matches(key, settings.api_key):
-            return None
-        if resource == "thumbnails":
-            signature = scope["query_string"].partition(b"signature=")[2].decode(errors="replace")
-            if _is_signed(settings.api_key, path, signature):
-                return None
-        return 401, "Send the key as Authorization: Bearer, or use a link that has not expired."
+        async def send_unembeddable(message: Message) -> None:
+            """Over plain HTTP an `<img>` names no origin, so the browser has to do the refusing."""
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], _NO_EMBEDDING]
+            await send(message)
+
+        await self._app(scope, receive, send if signer else send_unembeddable)
+
+    def _admitted(self, request: Request, path: str, signer: Key | None) -> Key | None:
+        if not self._host_allowed(request.headers.get("host", "")):
+            raise HTTPException(
+                400, "The Host header is not this server's; list it in CROSSLENS_ALLOWED_HOSTS."
+            )
+        only_gets = request.method in ("GET", "HEAD")
+        if only_gets and (signer or path in _OPEN_PATHS or path.startswith(_OPEN_FOLDERS)):
+            return signer
+        if not self._origin_allowed(request):
+            raise HTTPException(
+                403, "The request comes from another origin; list it in CROSSLENS_ALLOWED_ORIGINS."
+            )
+        key = self._keys.presented(request.headers.get("authorization", ""))
+        if is_write(request.scope) and not (key and key.writes):
+            if not self._keys.any_writes:
+                raise HTTPException(
+                    403, "Writes are off; start the server with CROSSLENS_WRITE_KEY."
+                )
+            raise HTTPException(403 if key else 401, "Writing needs the write key.")
+        if not (key := key or self._keys.public):
+            raise HTTPException(
+                401, "Send the key as Authorization: Bearer, or use a link that has not expired."
+            )
+        return key
 
     def _host_allowed(self, header: str) -> bool:
         """A web page can point its own name at this server, but not an address or localhost."""
@@ -82,35 +96,23 @@ class Gate:
         with suppress(ValueError):
             return bool(ipaddress.ip_address(host))
         # With a key such a page gains nothing, and we cannot know a service's names.
-        return host == settings.host or bool(settings.api_key and not settings.allowed_hosts)
+        return host == settings.host or (settings.reading_needs_key and not settings.allowed_hosts)
+
+    def _origin_allowed(self, request: Request) -> bool:
+        """Closed CORS hides answers, but a page could still post forms and time its requests."""
+        headers = request.headers
+        origin, site = headers.get("origin"), headers.get("sec-fetch-site")
+        if {origin, "*"} & set(self._settings.allowed_origins):
+            return True
+        if site:  # Browsers send it to HTTPS and loopback servers only.
+            follows_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
+            return site in ("same-origin", "none") or follows_link
+        return origin is None or origin.partition("://")[2] == headers.get("host")
 
 
-def sign(key: SecretStr, path: str) -> str:
-    """Valid for one to two hours. Links stay the same within an hour, so browsers can cache."""
-    return _signature(key, path, (int(time.time()) // LINK_SECONDS + 2) * LINK_SECONDS)
-
-
-def _signature(key: SecretStr, path: str, expires: int) -> str:
-    message = f"{expires} {path}".encode(errors="replace")
-    digest = hmac.new(key.get_secret_value().encode(), message, hashlib.sha256).hexdigest()
-    return f"{expires}.{digest[:32]}"
-
-
-def _is_signed(key: SecretStr, path: str, signature: str) -> bool:
-    with suppress(ValueError):
-        expires = int(signature.partition(".")[0])
-        expected = _signature(key, path, expires)
-        return expires > time.time() and hmac.compare_digest(signature.encode(), expected.encode())
-    return False
-
-
-def _presented_key(authorization: str) -> bytes:
-    scheme, _, credentials = authorization.partition(" ")
-    if scheme.lower() == "basic":
-        with suppress(ValueError):
-            return base64.b64decode(credentials).partition(b":")[2]
-    return credentials.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
-
-
-def _matches(presented: bytes, key: SecretStr | None) -> bool:
-    return key is not None and hmac.compare_digest(presented, key.get_secret_value().encode())
+def is_write(scope: Scope) -> bool:
+    path = route_path(scope)
+    # The part after /v1/collections/{name}/, which an item's id cannot imitate.
+    resource = [*path.split("/"), "", "", "", ""][4] if path.startswith("/v1/") else ""
+    reads = path in _READING_POSTS or resource in _READING_RESOURCES
+    return not (reads or scope["method"] in ("GET", "HEAD", "OPTIONS"))

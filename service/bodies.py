@@ -1,32 +1,86 @@
-"""Read a request's fields from JSON, from a form with files, or from the URL."""
+"""Take in a request's body within limits, and read its fields from JSON, a form or the URL."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
-from fastapi import Request
+from fastapi import HTTPException, Request
 from pydantic import BaseModel
-from pydantic_core import from_json
-from starlette.datastructures import UploadFile
+from starlette.datastructures import Headers, UploadFile
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crosslens.corpus.errors import InputError
+from crosslens.corpus.json_text import parse_json
+from crosslens.service.access import is_write
 
 MAX_BODY_BYTES = 128 << 20
+MAX_HELD_BYTES = 4 * MAX_BODY_BYTES
+MAX_PAUSE_SECONDS = 60
 
+_ALWAYS_WELCOME_BYTES = 256 << 10
 _JSON_FIELDS = ("filter", "metadata", "vector")
-_FILE_FIELDS = ("image", "sketch")
+_FILE_FIELDS = ("image", "sketch", "video")
 
 
-async def read_fields(request: Request) -> Any:
-    """Anything but multipart is read as JSON, since `curl -d` labels JSON as a form."""
+class BodyLimits:
+    """Bounds each body, chunked or not, and all the bodies of unanswered requests together.
+
+    Writes are counted apart, so that a bulk upload cannot shut out queries by picture.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app, self._held = app, {"reads": 0, "writes": 0}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        kind = "writes" if is_write(scope) else "reads"
+        length = Headers(scope=scope).get("content-length", "")
+        announced, received, complete = int(length) if length.isdecimal() else 0, 0, False
+
+        async def receive_within_limits() -> Message:
+            nonlocal received, complete
+            if complete or scope["method"] in ("GET", "HEAD", "DELETE"):
+                return await receive()
+            _check_size(announced)
+            try:
+                async with asyncio.timeout(MAX_PAUSE_SECONDS):
+                    message = await receive()
+            except TimeoutError:
+                raise HTTPException(408, "The body stopped arriving.") from None
+            size, complete = len(message.get("body", b"")), not message.get("more_body")
+            received += size
+            self._held[kind] += size
+            _check_size(received)
+            if self._held[kind] > MAX_HELD_BYTES and received > _ALWAYS_WELCOME_BYTES:
+                raise HTTPException(429, "The server holds too many large requests; try again.")
+            return message
+
+        try:
+            await self._app(scope, receive_within_limits, send)
+        finally:
+            self._held[kind] -= received
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise HTTPException(413, f"The body is larger than {MAX_BODY_BYTES >> 20} MiB.")
+
+
+async def read_body(request: Request) -> Callable[[], Any]:
+    """A function that parses the fields, to be called off the event loop.
+
+    Anything but multipart is read as JSON, since `curl -d` labels JSON as a form.
+    """
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return parse_json(await request.body(), "The body")
-    async with request.form(max_part_size=MAX_BODY_BYTES) as form:
-        return from_pairs(
-            [
-                (name, await value.read() if isinstance(value, UploadFile) else value)
-                for name, value in form.multi_items()
-            ]
-        )
+        return partial(parse_json, await request.body(), "The body")
+    async with request.form(max_files=8, max_part_size=MAX_BODY_BYTES) as form:
+        pairs = [
+            (name, await value.read() if isinstance(value, UploadFile) else value)
+            for name, value in form.multi_items()
+        ]
+    return partial(from_pairs, pairs)
 
 
 def from_pairs(pairs: Iterable[tuple[str, str | bytes]]) -> dict[str, Any]:
@@ -38,17 +92,15 @@ def from_pairs(pairs: Iterable[tuple[str, str | bytes]]) -> dict[str, Any]:
     return fields
 
 
-def parse_json(text: str | bytes, what: str) -> Any:
-    try:
-        return from_json(text, allow_inf_nan=False)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{what} is not valid JSON: {error}.") from None
+DOCUMENTED: list[type[BaseModel]] = []
+"""The bodies that routes read themselves, which FastAPI cannot see."""
 
 
 def documented_body(
-    schema_of: type[BaseModel], examples: dict[str, Any], with_files: bool = True
+    schema_of: type[BaseModel], examples: dict[str, Any], with_files: bool = False
 ) -> dict[str, Any]:
-    """The OpenAPI request body of a route that reads it with `read_fields`."""
+    """The OpenAPI request body of a route that reads it with `read_body`."""
+    DOCUMENTED.append(schema_of)
     reference = {"$ref": f"#/components/schemas/{schema_of.__name__}"}
     named = {name: {"value": value} for name, value in examples.items()}
     content: dict[str, Any] = {"application/json": {"schema": reference, "examples": named}}

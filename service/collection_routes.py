@@ -1,12 +1,13 @@
-"""What the server holds, and whether it is ready."""
+"""What the server holds, and how it is doing."""
 
 from pathlib import PurePath
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, HTTPException, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
 from crosslens.index.reports import CollectionInfo
-from crosslens.service.context import InCollection
+from crosslens.service.context import InCollection, opened_collections, service_of
 
 router = APIRouter(tags=["collections"])
 
@@ -19,23 +20,28 @@ class Collections(BaseModel):
     collections: list[CollectionName]
 
 
+def public_name(model_name: str) -> str:
+    """The server's paths are none of a client's business."""
+    return PurePath(model_name).name if PurePath(model_name).is_absolute() else model_name
+
+
 @router.get("/v1/collections")
 async def list_collections(request: Request) -> Collections:
-    names = request.app.state.collections
+    """Those that the key opens."""
+    names = opened_collections(request)
     return Collections(collections=[CollectionName(name=name) for name in names])
 
 
 @router.get("/v1/collections/{name}")
-def describe_collection(context: InCollection) -> CollectionInfo:
+async def describe_collection(context: InCollection) -> CollectionInfo:
     """Counts, model, index, fields with their values, and the last run with its skipped files."""
-    info = context.collection.info()
-    # The server's paths are none of a client's business.
+    info = await context.lanes.search.run(context.request, context.collection.info)
     for source in info.sources:
         source.location = None
     names = {
-        part: each.model_copy(update={"name": PurePath(each.name).name})
+        part: each.model_copy(update={"name": public_name(each.name)})
         for part, each in info.model
-        if each and PurePath(each.name).is_absolute()
+        if each
     }
     info.model = info.model.model_copy(update=names)
     return info
@@ -45,3 +51,12 @@ def describe_collection(context: InCollection) -> CollectionInfo:
 async def health() -> dict[str, str]:
     """The server listens only once its models are warm, so any answer means full speed."""
     return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def metrics(request: Request) -> Response:
+    """For Prometheus. They cover every collection, so the key must too."""
+    if request.state.key.collection is not None:
+        raise HTTPException(403, "Metrics need a key for every collection.")
+    text = generate_latest(service_of(request).metrics.registry)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

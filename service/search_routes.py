@@ -1,15 +1,22 @@
 """Searching a collection."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field, model_validator
 
+from crosslens.corpus.errors import InputError, NotFoundError
+from crosslens.index import validation
+from crosslens.index.items import MAX_BATCH
 from crosslens.index.query import Answer, Query
-from crosslens.service.bodies import documented_body, from_pairs, read_fields
-from crosslens.service.context import Context, InCollection
+from crosslens.service.bodies import documented_body, from_pairs, read_body
+from crosslens.service.context import Context, InCollection, json_response
 
 router = APIRouter(prefix="/v1/collections/{name}/search", tags=["search"])
+
+MAX_BATCH_RESULTS = 100_000
 
 _EXAMPLES = {
     "text to image": {"text": "a cup of coffee", "k": 5},
@@ -21,6 +28,24 @@ _EXAMPLES = {
 _IN_URL = ("text", "like", "avoid", "target", "k", "min_score", "collapse", "cursor")
 
 
+class Queries(validation.Request):
+    queries: list[Query] = Field(min_length=1, max_length=MAX_BATCH)
+
+    @model_validator(mode="after")
+    def _not_too_many_results(self) -> Self:
+        if sum(query.k for query in self.queries) > MAX_BATCH_RESULTS:
+            raise ValueError(f"the queries' k may add up to at most {MAX_BATCH_RESULTS:,}")
+        return self
+
+
+class Answers(BaseModel):
+    answers: list[Answer]
+
+
+_ONE = documented_body(Query, _EXAMPLES, with_files=True)
+_MANY = documented_body(Queries, {"two": {"queries": [{"text": "a cat"}, {"text": "a rocket"}]}})
+
+
 def _documented_parameters() -> dict[str, Any]:
     schemas = Query.model_json_schema()["properties"]
     parameters = [{"name": name, "in": "query", "schema": schemas[name]} for name in _IN_URL]
@@ -28,18 +53,41 @@ def _documented_parameters() -> dict[str, Any]:
     return {"parameters": [*parameters, {"name": "filter", "in": "query", "content": as_json}]}
 
 
-@router.post("", response_model=Answer, openapi_extra=documented_body(Query, _EXAMPLES))
+@router.post("", response_model=Answer, openapi_extra=_ONE)
 async def search(context: InCollection, request: Request) -> Response:
-    """Search by text, picture, sketch, id or vector. Pictures are base64, or multipart files."""
-    return await run_in_threadpool(_answer, context, await read_fields(request))
+    """Search by text, picture, sketch, clip, id or vector. Files are base64, or multipart."""
+    return await _search(context, await read_body(request))
 
 
 @router.get("", response_model=Answer, openapi_extra=_documented_parameters())
-def search_by_url(context: InCollection, request: Request) -> Response:
+async def search_by_url(context: InCollection, request: Request) -> Response:
     """The same search, with its fields in the URL."""
-    return _answer(context, from_pairs(request.query_params.multi_items()))
+    return await _search(context, partial(from_pairs, request.query_params.multi_items()))
 
 
-def _answer(context: Context, fields: Any) -> Response:
-    answer = context.collection.search(Query.checked(fields))
-    return context.respond(answer, answer.results)
+@router.post("/batch", response_model=Answers, openapi_extra=_MANY)
+async def search_many(context: InCollection, request: Request) -> Response:
+    """An answer for each query, in order. They share the encoder's batches."""
+    fields, lane = await read_body(request), context.lanes.search
+    queries = (await lane.run(request, lambda: Queries.checked(fields()))).queries
+
+    def answer(number: int) -> str:
+        try:
+            return _answer(context, queries[number])
+        except (InputError, NotFoundError) as error:
+            raise type(error)(f"queries.{number}: {error}") from None
+
+    answers = await lane.map(request, answer, range(len(queries)))
+    return json_response(f'{{"answers":[{",".join(answers)}]}}')
+
+
+async def _search(context: Context, fields: Callable[[], Any]) -> Response:
+    return await context.lanes.search.run(
+        context.request, lambda: json_response(_answer(context, Query.checked(fields())))
+    )
+
+
+def _answer(context: Context, query: Query) -> str:
+    answer = context.collection.search(query)
+    context.link(answer.results)
+    return answer.model_dump_json()

@@ -1,12 +1,17 @@
 """Inputs and processes that several test files need."""
 
+import base64
 import io
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
@@ -93,20 +98,95 @@ def crosslens_json(*arguments):
 
 @contextmanager
 def server(*arguments, env=None):
-    """A real `crosslens serve` on a free loopback port, and a client for it."""
+    """A real `crosslens serve` on a free loopback port, and a client for it.
+
+    The client has the server's `process`, and `log()`: what it has written so far.
+    """
     command = [*COMMAND, "serve", *map(str, arguments), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as process:
+        said = []
+        reader = threading.Thread(target=lambda: [said.append(line) for line in process.stderr])
         try:
-            said = []
             while not (address := re.search(r"http://[\d.]+:\d+", "".join(said))):
                 said.append(process.stderr.readline())
                 assert said[-1], f"The server stopped: {said}"
+            reader.start()
             with httpx.Client(base_url=address[0], timeout=60, trust_env=False) as client:
-                client.pid = process.pid
+                client.process, client.pid, client.log = process, process.pid, lambda: "".join(said)
                 yield client
         finally:
             process.terminate()
-        assert "Traceback" not in (log := process.stderr.read()), log
+            if reader.ident:
+                reader.join()
+        assert "Traceback" not in (log := "".join(said)), log
+
+
+def in_process(*collections, **settings):
+    """A client for the app, for tests of its settings that need no server."""
+    from fastapi.testclient import TestClient
+
+    from crosslens import create_app
+    from crosslens.models.settings import load_settings
+
+    return TestClient(create_app(collections, load_settings(**settings)), "http://localhost")
+
+
+@contextmanager
+def other_site(answer):
+    """A loopback server that answers a GET with `answer(path)`: status, headers and body.
+
+    Yields its address, and the list of the paths that it has been asked for.
+    """
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            status, headers, body = answer(self.path)
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            with suppress(ConnectionError):
+                self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
+        threading.Thread(target=site.serve_forever, args=[0.05]).start()
+        try:
+            yield f"http://127.0.0.1:{site.server_port}", asked
+        finally:
+            site.shutdown()
+
+
+@contextmanager
+def chromium():
+    """The Chromium on PATH, headless and with its own network use turned off."""
+    from playwright.sync_api import sync_playwright
+
+    if not (executable := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no chromium on PATH")
+    quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    quiet += ["--disable-background-networking", "--disable-component-update"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=executable, args=quiet) as browser,
+    ):
+        yield browser
+
+
+def in_base64(seed):
+    return base64.b64encode(encoded(picture(seed))).decode()
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.02)
+    return outcome
 
 
 def evaluation_data(name):

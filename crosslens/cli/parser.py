@@ -12,6 +12,7 @@ from crosslens.cli.options import (
     add_model,
     add_reading,
 )
+from crosslens.cli.serving_parser import add_serve
 from crosslens.cli.training_parser import add_train
 
 
@@ -25,7 +26,7 @@ def build_parser() -> ArgumentParser:
         prog="crosslens", description="Search pictures by words, by picture or by drawing."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for add in (_index, _search, _serve, _upkeep, _preparation, add_evaluate, add_train):
+    for add in (_index, _search, add_serve, _upkeep, _preparation, add_evaluate, add_train):
         add(commands)
     return parser
 
@@ -67,20 +68,6 @@ def _search(commands: Any) -> None:
     add("--cursor", help="the next_cursor of the page before")
     add_model(parser)
     add_json(parser)
-
-
-def _serve(commands: Any) -> None:
-    parser = add_command(commands, "serve", "serving:serve", "Answer queries over HTTP.")
-    add_collection(parser, nargs="+")
-    parser.add_argument("--host", help="beyond loopback, it needs CROSSLENS_API_KEY (127.0.0.1)")
-    parser.add_argument("--port", type=int, help="to listen on (8000)")
-    parser.add_argument(
-        "--allow-unauthenticated",
-        action="store_const",
-        const=True,
-        help="let anyone who can reach the port read the collections",
-    )
-    add_model(parser)
 
 
 def _upkeep(commands: Any) -> None:

@@ -8,9 +8,8 @@ from crosslens.models.settings import load_settings
 
 
 def serve(options: Namespace) -> None:
-    settings = load_settings(
-        host=options.host, port=options.port, allow_unauthenticated=options.allow_unauthenticated
-    )
+    named = ("host", "port", "root_path", "allow_unauthenticated", "serve_originals")
+    settings = load_settings(**{name: getattr(options, name) for name in named})
     with ExitStack() as stack:
         collections = [
             stack.enter_context(Collection(folder, model=options.model, runtime=options.runtime))
@@ -18,6 +17,6 @@ def serve(options: Namespace) -> None:
         ]
         for collection in collections:
             collection.model.start_loading()
-        from crosslens.service import app  # FastAPI is imported while the towers load.
+        from crosslens.service import server  # FastAPI is imported while the towers load.
 
-        app.serve(collections, settings)
+        server.serve(collections, settings)

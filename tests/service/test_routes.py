@@ -1,6 +1,5 @@
 """Against a real server."""
 
-import base64
 import io
 import json
 import os
@@ -11,16 +10,12 @@ import pytest
 from PIL import Image
 
 from crosslens import Collection
-from support import crosslens, encoded, picture, server, write_files
+from support import crosslens, encoded, in_base64, picture, server, write_files
 
 BASE = "/v1/collections/things"
 SEARCH = f"{BASE}/search"
 ODD_NAME = "Março #1 50%.jpg"
 SQUARE = [[[0, 9, 9, 0, 0], [0, 0, 9, 9, 0]]]
-
-
-def in_base64(seed):
-    return base64.b64encode(encoded(picture(seed))).decode()
 
 
 def found(response):
@@ -96,6 +91,24 @@ def test_batches_and_pages(client):
     named = client.get(f"{BASE}/items", params={"id": list("xyz")}).json()
     assert first["items"] + rest["items"] == named["items"]
     assert client.post(f"{BASE}/items", json={"delete": list("xyz")}).json()["items"] == []
+
+
+def test_a_listing_may_keep_its_filter_out_of_the_url(client):
+    by_body = client.post(f"{BASE}/list", json={"filter": {"folder": "a"}}).json()["items"]
+    assert [item["id"] for item in by_body] == ["a/1.png"]
+
+
+def test_a_batch_answers_as_single_queries_do(client):
+    queries = [{"text": f"colour {n}", "k": 2} for n in range(20)]
+    queries += [{"image": in_base64(2)}, {"sketch": SQUARE}, {"like": "2.png", "target": "text"}]
+    answers = client.post(f"{SEARCH}/batch", json={"queries": queries}).json()["answers"]
+    for query, answer in zip(queries, answers, strict=True):
+        alone = client.post(SEARCH, json=query).json()["results"]
+        assert {each["id"]: each["score"] for each in answer["results"]} == pytest.approx(
+            {each["id"]: each["score"] for each in alone}, abs=0.005
+        )
+    failed = client.post(f"{SEARCH}/batch", json={"queries": [*queries, {"image": "aGk="}]})
+    assert failed.status_code == 422 and failed.json()["detail"].startswith("queries.23: ")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,63 @@
+"""Run the app in uvicorn until a signal says to stop."""
+
+import gc
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+
+import uvicorn
+
+from crosslens.corpus.errors import InputError
+from crosslens.corpus.records import sentence
+from crosslens.index.collection import Collection
+from crosslens.models.settings import Settings
+from crosslens.service.access import check_safe_to_listen
+from crosslens.service.app import create_app
+from crosslens.service.logs import log_as_json
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 60
+MAX_HEADER_BYTES = 256 << 10
+
+
+def serve(collections: Sequence[Collection], settings: Settings) -> None:
+    check_safe_to_listen(settings)
+    config = uvicorn.Config(
+        create_app(collections, settings),
+        http="h11",  # httptools takes headers of any size, and before any key is checked.
+        h11_max_incomplete_event_size=MAX_HEADER_BYTES,
+        ws="none",
+        access_log=False,  # URLs hold what people search for.
+        log_config=None,
+        log_level="warning",
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    with _bind(settings) as listener:
+        for collection in collections:
+            collection.warm_up()
+        gc.freeze()  # A full collection would walk every module's objects during some query.
+        listener.listen()
+        # uvicorn drains, and then raises the signal again.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        address = f"http://{host}:{listener.getsockname()[1]}{settings.root_path}/"
+        log.info("Serving %s at %s", ", ".join(each.name for each in collections), address)
+        log_as_json()
+        uvicorn.Server(config).run([listener])
+
+
+def _bind(settings: Settings) -> socket.socket:
+    """Take the port before the models load, so that a taken one is reported at once."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        listener.close()
+        where = f"{settings.host}, port {settings.port}"
+        raise InputError(f"Cannot listen on {where}: {sentence(error)}") from None
+    return listener
