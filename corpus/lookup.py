@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from crosslens.corpus.embeddings import is_embeddings_folder
 from crosslens.corpus.records import Findings, Record, SourceOptions
 from crosslens.corpus.shards import shard_records
 from crosslens.corpus.walk import File, file_at
@@ -17,7 +18,7 @@ def find_file(location: Path, options: SourceOptions, name: str, size: int | Non
     An embeddings folder's names may start with folders that its pictures have since left.
     """
     root, parts = Path(options.pictures) if options.pictures else _folder(location), name.split("/")
-    for start in range(len(parts)):
+    for start in range(len(parts) if is_embeddings_folder(location) else 1):
         with suppress(OSError, ValueError):
             path = root.joinpath(*parts[start:]).resolve()
             if path.is_relative_to(root) and path.is_file() and path.stat().st_size == size:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from PIL import Image
 
@@ -42,6 +42,9 @@ from crosslens.index.views import Views
 from crosslens.models.loading import find_model, load_model
 from crosslens.models.model import Model
 from crosslens.models.settings import DEFAULT_MODEL, Runtime, load_settings
+
+if TYPE_CHECKING:
+    from crosslens.index.refresh import RefreshReport
 
 log = logging.getLogger(__name__)
 
@@ -213,6 +216,34 @@ class Collection:
     def remove_source(self, name: str) -> int:
         """Forget a source and its items, and return how many there were."""
         return sources.remove_source(self.catalogue, name)
+
+    def refresh(
+        self,
+        model: PathLike,
+        *,
+        check: PathLike | None = None,
+        margin: float = 2,
+        force: bool = False,
+        progress: Progress = no_progress,
+    ) -> "RefreshReport":
+        """Switch to another model, if it loses at most `margin` points. The report says if it did.
+
+        The models are compared on `check`, or else on captioned items that training did not use.
+        """
+        from crosslens.index.datasets import read_data
+        from crosslens.index.refresh import refresh
+
+        if not 0 <= margin <= 100:
+            raise InputError("The margin must lie between 0 and 100 points.")
+        data = read_data(Path(check).expanduser()) if check else None
+        new = load_model(find_model(os.fspath(model), self._settings), self._settings)
+        return refresh(self.catalogue, self._live_model, new, data, margin, force, progress)
+
+    def rollback(self, progress: Progress = no_progress) -> "RefreshReport":
+        """Go back to the model before the last refresh. A second call undoes the first."""
+        from crosslens.index.refresh import rollback
+
+        return rollback(self.catalogue, self._settings, progress)
 
     def backup(self, destination: PathLike) -> None:
         maintenance.backup(self.catalogue, Path(destination))

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from crosslens.corpus.labelled import as_sketch, class_of, is_sketch, photo_stem
 from crosslens.corpus.records import Findings, Record, SourceOptions
 from crosslens.corpus.sources import read_source
 from crosslens.corpus.walk import file_at, walk
-from crosslens.index.catalogue import Catalogue, is_collection, scalar
-from crosslens.index.entries import Content, Progress
+from crosslens.index.catalogue import MODALITY, Catalogue, is_collection, scalar
+from crosslens.index.contents import Content
+from crosslens.index.entries import Progress
 from crosslens.index.items import Listing, list_items
 from crosslens.index.sources import list_sources
 from crosslens.index.vector_cache import encode_records
@@ -81,41 +82,57 @@ def read_data(
     return Data(photos, drawn, location if from_collection else None)
 
 
-def encode_data(data: Data, backbone: Backbone, progress: Progress) -> Dataset:
-    photos = data.photos
-    stored = _stored_contents(data.collection, backbone) if data.collection else {}
+class Row(NamedTuple):
+    modality: Modality
+    name: str
+    content: Content
+    label: str
+    picture: str
+
+
+def encode_data(
+    data: Data, backbone: Backbone, progress: Progress, thumbnails: bool = False
+) -> Dataset:
+    """Videos are left out."""
+    photos = [record for record in data.photos if not record.video]
+    stored = _stored_contents(data.collection, backbone, thumbnails) if data.collection else {}
     waiting = [record for record in photos if record.id not in stored]
-    entries = encode_records(backbone, waiting + data.sketches, progress)
+    entries = encode_records(backbone, waiting + data.sketches, progress, thumbnails)
     for entry in entries:
         if entry.error:
             log.warning("Skipped %r: %s", entry.record.id, entry.error)
     contents = stored | {entry.record.id: entry.contents for entry in entries[: len(waiting)]}
-    rows: dict[Modality, list[_Row]] = {"image": [], "text": [], "sketch": []}
+    rows = []
     for record in photos:
         own, label = contents[record.id], class_of(record)
         if any(content.kind == "image" for content in own):
-            for content in own:
-                name = record.id if content.text is None else content.text
-                rows[content.kind].append((name, content, label, record.id))
-    by_stem = {(label, Path(name).stem): name for name, _, label, _ in rows["image"]}
+            for each in own:
+                name = record.id if each.text is None else each.text
+                rows.append(Row(MODALITY[each.kind], name, each, label, record.id))
+    if not rows:
+        raise InputError("The data has no readable photos.")
+    by_stem = {(row.label, Path(row.picture).stem): row.picture for row in rows}
     for entry in entries[len(waiting) :]:
         name, label = entry.record.id, class_of(entry.record)
         drawn_from = by_stem.get((label, photo_stem(name)), "")
-        rows["sketch"] += [(name, content, label, drawn_from) for content in entry.contents]
-    if not rows["image"]:
-        raise InputError("The data has no readable photos.")
-    return {modality: _examples(each) for modality, each in rows.items() if each}
+        rows += [Row("sketch", name, each, label, drawn_from) for each in entry.contents]
+    return examples_of(rows)
 
 
-_Row = tuple[str, Content, str, str]
-"""A name, its content, its class, and its picture's id."""
-
-
-def _examples(rows: list[_Row]) -> Examples:
-    names, contents, classes, pictures = zip(*rows, strict=True)
-    vectors = np.array([content.vector for content in contents])
-    hashes = np.array([short_hash(content.hash) for content in contents])
-    return Examples(np.array(names, object), vectors, np.array(classes), np.array(pictures), hashes)
+def examples_of(rows: list[Row]) -> Dataset:
+    dataset = {}
+    for modality in get_args(Modality):
+        if own := [row for row in rows if row.modality == modality]:
+            _, names, contents, classes, pictures = zip(*own, strict=True)
+            dataset[modality] = Examples(
+                np.array(names, object),
+                np.array([content.vector for content in contents]),
+                np.array(classes),
+                np.array(pictures),
+                np.array([short_hash(content.hash) for content in contents]),
+                np.array([content.thumbnail or None for content in contents], object),
+            )
+    return dataset
 
 
 def _collection_records(folder: Path) -> list[Record]:
@@ -145,18 +162,22 @@ def _collection_records(folder: Path) -> list[Record]:
     return records
 
 
-def _stored_contents(folder: Path, backbone: Backbone) -> dict[str, list[Content]]:
+def _stored_contents(
+    folder: Path, backbone: Backbone, thumbnails: bool
+) -> dict[str, list[Content]]:
     contents = defaultdict(list)
     with closing(Catalogue(folder)) as catalogue, catalogue.read() as db:
         if catalogue.model_id.backbone.fingerprint != backbone.id.fingerprint:
             return {}
         generation = catalogue.generation(db)
-        for item_id, kind, key, text, row in db.execute(
-            """SELECT items.id, kind, hash, text, row FROM items JOIN parts ON item = number
+        for item_id, kind, key, text, row, thumbnail in db.execute(
+            """SELECT items.id, kind, hash, text, row,
+                (SELECT jpeg FROM thumbnails WHERE ? AND thumbnails.content = parts.content)
+            FROM items JOIN parts ON item = number
             JOIN contents ON contents.id = parts.content JOIN vectors USING (content)
             WHERE store = ? ORDER BY parts.id""",
-            [generation.store],
+            [thumbnails, generation.store],
         ):
             vector = generation.backbone.mapped[row].astype(np.float32)
-            contents[item_id].append(Content(kind, key, text, vector=vector))
+            contents[item_id].append(Content(kind, key, text, thumbnail=thumbnail, vector=vector))
     return dict(contents)

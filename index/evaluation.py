@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,6 @@ from pydantic import BaseModel, Field
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.labelled import folders_of
-from crosslens.index.catalogue import Kind
 from crosslens.index.datasets import Data, encode_data
 from crosslens.index.entries import Progress
 from crosslens.index.galleries import Gallery, temporary_gallery
@@ -19,11 +19,16 @@ from crosslens.models.arrays import Modality
 from crosslens.models.examples import Dataset, Examples
 from crosslens.models.model import Model
 
+Target = Literal["image", "text"]
+_Task = tuple[Modality, Target, str, str]
+"""The queries' modality, the target, the queries' classes, and the gallery's."""
+
 MAX_QUERIES = 5000
-TASKS: tuple[tuple[Modality, Kind], ...] = (
+TASKS: tuple[tuple[Modality, Target], ...] = (
     ("text", "image"),
     ("image", "text"),
     ("sketch", "image"),
+    ("image", "image"),
 )
 _CURVE_DEPTH = 100
 _WORST = 6
@@ -58,7 +63,7 @@ class ModelResult(BaseModel):
 
 class TaskResult(BaseModel):
     query: Modality
-    target: Kind
+    target: Target
     classes: str = Field(description="Of the queries: all, seen or unseen.")
     gallery: str = Field(description="The same, or mixed: seen and unseen together.")
     queries: int
@@ -87,21 +92,39 @@ class _Measured:
 
 def evaluate_models(data: Data, models: dict[str, Model], progress: Progress) -> Evaluation:
     """Differences are from the first model."""
-    measured: dict[tuple[Modality, Kind, str, str], dict[str, _Measured]] = defaultdict(dict)
-    backbones = {model.backbone.id.fingerprint: model.backbone for model in models.values()}
-    datasets = {key: encode_data(data, each, progress) for key, each in backbones.items()}
+    datasets = encode_for(data, list(models.values()), progress)
+    sides = {name: (models[name], each) for name, each in zip(models, datasets, strict=True)}
+    if not (evaluation := compare_models(sides)).tasks:
+        raise InputError("There is nothing to measure: the photos have no captions or classes.")
+    return evaluation
+
+
+def encode_for(data: Data, models: Sequence[Model], progress: Progress) -> list[Dataset]:
+    """A data set for each model, all with the same rows."""
+    thumbnails = any(model.reads_thumbnails for model in models)
+    backbones = {model.backbone.id.fingerprint: model.backbone for model in models}
+    whole = {key: encode_data(data, each, progress, thumbnails) for key, each in backbones.items()}
     # A collection's own backbone has vectors even for files that have gone; another has not.
-    shared = ["", *set.intersection(*(set(each["image"].names) for each in datasets.values()))]
-    for name, model in models.items():
-        whole = datasets[model.backbone.id.fingerprint]
-        dataset = {m: each.where(np.isin(each.pictures, shared)) for m, each in whole.items()}
-        seen = _seen_classes(dataset, list(models.values()))
+    shared = ["", *set.intersection(*(set(each["image"].names) for each in whole.values()))]
+    return [
+        {modality: each.where(np.isin(each.pictures, shared)) for modality, each in own.items()}
+        for own in (whole[model.backbone.id.fingerprint] for model in models)
+    ]
+
+
+def compare_models(
+    sides: dict[str, tuple[Model, Dataset]],
+    max_queries: int = MAX_QUERIES,
+    mixed_only: bool = False,
+) -> Evaluation:
+    """`mixed_only` skips searching seen or unseen classes' galleries by themselves."""
+    measured: dict[_Task, dict[str, _Measured]] = defaultdict(dict)
+    for name, (model, dataset) in sides.items():
+        seen = _seen_classes(dataset, [each for each, _ in sides.values()])
         with temporary_gallery(model, dataset, seen) as gallery:
-            for modality, target, classes, within in _tasks(dataset, seen):
-                if result := _measure(gallery, dataset, modality, target, classes, within):
-                    measured[modality, target, classes, within][name] = result
-    if not measured:
-        raise InputError("There is nothing to measure: the photos have no captions or sketches.")
+            for task in _tasks(dataset, seen, mixed_only):
+                if result := _measure(gallery, dataset, task, max_queries):
+                    measured[task][name] = result
     return Evaluation(tasks=[_compared(*task, results) for task, results in measured.items()])
 
 
@@ -114,11 +137,12 @@ def _seen_classes(dataset: Dataset, models: Sequence[Model]) -> set[str] | None:
     return {label for name, label in pairs if "seen" in folders_of(name)} or None
 
 
-def _tasks(dataset: Dataset, seen: set[str] | None) -> Iterator[tuple[Modality, Kind, str, str]]:
+def _tasks(dataset: Dataset, seen: set[str] | None, mixed_only: bool) -> Iterator[_Task]:
     present = set(dataset["image"].classes.tolist())
     splits = [("all", "all")]
     if seen and present & seen and present - seen:
         splits = [(each, within) for each in ("seen", "unseen") for within in (each, "mixed")]
+        splits = splits[1::2] if mixed_only else splits
     elif seen and present != {""}:
         splits = [("seen", "seen") if present & seen else ("unseen", "unseen")]
     for modality, target in TASKS:
@@ -126,36 +150,40 @@ def _tasks(dataset: Dataset, seen: set[str] | None) -> Iterator[tuple[Modality, 
             yield from ((modality, target, *split) for split in splits)
 
 
-def _measure(
-    gallery: Gallery, dataset: Dataset, modality: Modality, target: Kind, classes: str, within: str
-) -> _Measured | None:
+def _measure(gallery: Gallery, dataset: Dataset, task: _Task, max_queries: int) -> _Measured | None:
+    modality, target, classes, within = task
     candidates = dataset[target]
     allowed = gallery.in_split(candidates, within)
     labels = set(candidates.classes[allowed].tolist()) - {""}
     queries = dataset[modality].where(gallery.in_split(dataset[modality], classes))
-    pairs = _pairs(dataset, queries, modality)
+    pairs = [set()] * len(queries) if modality == target else _pairs(dataset, queries, modality)
     has_pair = np.array([bool(each) for each in pairs], bool)
     has_class = np.isin(queries.classes, list(labels)) & (len(labels) > 1)
     usable = np.flatnonzero(has_class if has_class.any() else has_pair)
-    chosen = np.sort(np.random.default_rng(0).permutation(usable)[:MAX_QUERIES])
+    chosen = np.sort(np.random.default_rng(0).permutation(usable)[:max_queries])
     if not len(chosen):
         return None
     size, by_class, by_pair = int(allowed.sum()), has_class.any(), has_pair[chosen].any()
     values, curves, tops = defaultdict(list), [], []
     for row in chosen:
         depth = size if by_class else _CURVE_DEPTH
-        found = gallery.ranked(modality, target, queries.vectors[row], within, depth)
+        found = gallery.ranked(
+            modality, target, queries.vectors[row], within, depth, queries.thumbnails.item(row)
+        )
+        if modality == target:
+            found = found[candidates.names[found] != queries.names[row]]
         if by_pair:
             hits = np.array(
                 [[name in pairs[row] for name in candidates.names[found[:_CURVE_DEPTH]]]]
             )
             for k in (1, 5, 10):
                 values[f"R@{k}"].append(metrics.recall_at(hits, k)[0] if pairs[row] else np.nan)
+            values["MRR"].append(metrics.reciprocal_rank(hits)[0] if pairs[row] else np.nan)
             curve = np.maximum.accumulate(hits[0]).astype(float)
         if by_class:
             hits = (candidates.classes[found] == queries.classes[row])[None]
             values["mAP@all"].append(metrics.average_precision(hits)[0])
-            for k in (k for k in (10, 100) if k <= size):
+            for k in (k for k in (10, 100) if k <= len(found)):
                 values[f"P@{k}"].append(metrics.precision_at(hits, k)[0])
             top = hits[0, :_CURVE_DEPTH]
             curve = top.cumsum() / np.arange(1, len(top) + 1)
@@ -184,7 +212,7 @@ def _pairs(dataset: Dataset, queries: Examples, modality: Modality) -> list[set[
 
 
 def _compared(
-    query: Modality, target: Kind, classes: str, gallery: str, results: dict[str, _Measured]
+    query: Modality, target: Target, classes: str, gallery: str, results: dict[str, _Measured]
 ) -> TaskResult:
     first = next(iter(results.values()))
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from crosslens.corpus.records import Record
-from crosslens.index.catalogue import KINDS, Catalogue, Connection, Kind, create_catalogue
-from crosslens.index.entries import Content, Entry
+from crosslens.index.catalogue import Catalogue, Connection, Kind, create_catalogue
+from crosslens.index.contents import Content
+from crosslens.index.entries import Entry
 from crosslens.index.maintenance import update_indexes
 from crosslens.index.query import Query
 from crosslens.index.query_vectors import EncodedQuery
@@ -19,7 +20,7 @@ from crosslens.index.search import retrieve
 from crosslens.index.shelves import Mask
 from crosslens.index.vectors import Integers
 from crosslens.index.views import View, Views
-from crosslens.index.writer import writing
+from crosslens.index.writer import Writer, writing
 from crosslens.models.arrays import Modality, Vectors
 from crosslens.models.examples import Dataset, Examples
 from crosslens.models.model import Model
@@ -39,14 +40,22 @@ class Gallery:
         return is_seen == (split == "seen") if split in _SPLITS else np.ones_like(is_seen)
 
     def ranked(
-        self, modality: Modality, target: Kind, vector: Vectors, split: str, k: int, **more: Any
+        self,
+        modality: Modality,
+        target: Kind,
+        vector: Vectors,
+        split: str,
+        k: int,
+        thumbnail: bytes | None = None,
+        **more: Any,
     ) -> Integers:
         """Row numbers in the data set's `target` examples, best first."""
         wanted = {"split": split} if split in _SPLITS else None
         # Unchecked, since the query is encoded already and k may be the whole gallery.
         fields = {modality: "", "target": target, "k": k, "filter": wanted, **more}
         query = Query.model_construct(**fields)
-        page, _ = retrieve(self.db, self.view, self.model, query, EncodedQuery({modality: vector}))
+        encoded = EncodedQuery({modality: vector}, thumbnails=[thumbnail])
+        page, _ = retrieve(self.db, self.view, self.model, query, encoded)
         return page.positions[:k]
 
 
@@ -59,16 +68,18 @@ def temporary_gallery(
         create_catalogue(Path(folder), model)
         with closing(Catalogue(Path(folder))) as catalogue:
             with writing(catalogue, model) as writer:
-                for kind in (kind for kind in KINDS if kind in dataset):
-                    examples = dataset[kind]
-                    for row, (vector, label) in enumerate(
-                        zip(examples.vectors, examples.classes, strict=True)
-                    ):
-                        name, split = f"{kind} {row}", _SPLITS[label not in seen]
-                        content = Content(kind, name.encode(), vector=vector)
-                        entry = Entry(Record(name), [content], {"split": split})
-                        writer.store(name, entry, None, user_metadata={})
+                for kind in ("image", "text"):
+                    if kind in dataset:
+                        _store(writer, kind, dataset[kind], seen)
             views = Views(catalogue)
             update_indexes(catalogue, views, lambda: model, tolerance=0)
             with views.read() as (db, view):
                 yield Gallery(db, view, model, seen)
+
+
+def _store(writer: Writer, kind: Kind, examples: Examples, seen: set[str]) -> None:
+    for row, label in enumerate(examples.classes):
+        name, split = f"{kind} {row}", _SPLITS[label not in seen]
+        vector, thumbnail = examples.vectors[row], examples.thumbnails[row]
+        content = Content(kind, name.encode(), thumbnail=thumbnail, vector=vector)
+        writer.store(name, Entry(Record(name), [content], {"split": split}), None, user_metadata={})

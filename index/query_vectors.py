@@ -1,5 +1,6 @@
 """From a query's words, pictures and ids to the one vector that is searched for."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -51,7 +52,7 @@ class Subject:
 
 def encode_query(model: Model, query: Query) -> EncodedQuery:
     backbone, encoded = model.backbone, EncodedQuery()
-    with stage("decode"):
+    with stage("decode") if query.image or query.sketch or query.video else nullcontext():
         name, pictures = _pictures(model, query)
     with stage("encode"):
         if pictures:

@@ -9,15 +9,16 @@ import numpy as np
 
 from crosslens.corpus.records import Record
 from crosslens.index.catalogue import Kind
-from crosslens.index.entries import Content, Entry, Preparer, Progress
+from crosslens.index.contents import Content
+from crosslens.index.entries import Entry, Preparer, Progress
 from crosslens.models.arrays import Vectors
 from crosslens.models.backbone import Backbone
 
 
 def encode_records(
-    backbone: Backbone, records: Sequence[Record], progress: Progress
+    backbone: Backbone, records: Sequence[Record], progress: Progress, thumbnails: bool = False
 ) -> list[Entry]:
-    """An entry a record, with vectors but no thumbnails. Only new content is encoded."""
+    """An entry a record, with vectors. Only new content is encoded."""
     backbone.folder.mkdir(parents=True, exist_ok=True)
     file = backbone.folder / f"vectors-{backbone.runtime}.sqlite"
     one_user = threading.Lock()
@@ -29,7 +30,10 @@ def encode_records(
         def known(kind: Kind, key: bytes) -> Content | None:
             with one_user:
                 row = db.execute("SELECT vector FROM vectors WHERE hash = ?", [key]).fetchone()
-            return row and Content(kind, key, thumbnail=b"", vector=_widened(row[0]))
+            # With an empty thumbnail, a picture is not decoded again.
+            return row and Content(
+                kind, key, thumbnail=None if thumbnails else b"", vector=_widened(row[0])
+            )
 
         entries: list[Entry] = []
         progress(0, len(records))
@@ -41,7 +45,8 @@ def encode_records(
                     db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
                 for content, (_, stored) in zip(new, rows, strict=True):
                     # Rounded as stored, so that a first run and a later one agree exactly.
-                    content.vector, content.thumbnail = _widened(stored), None
+                    content.vector = _widened(stored)
+                    content.thumbnail = content.thumbnail if thumbnails else None
                 entries += batch
                 progress(len(entries), len(records))
         return entries

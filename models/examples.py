@@ -1,6 +1,7 @@
 """Data as training and metrics see it: plain arrays of backbone vectors."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,8 @@ class Examples:
     """The id of the picture that each is, describes or was drawn from. Empty if unknown."""
     hashes: NDArray[np.uint64]
     """The start of each one's content hash, by which a bundle knows what it was trained on."""
+    thumbnails: NDArray[Any]
+    """JPEG bytes. None, unless they were asked for."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -33,6 +36,10 @@ class Examples:
 
     def where(self, keep: NDArray[np.bool_ | np.int64]) -> "Examples":
         return Examples(*(column[keep] for column in vars(self).values()))
+
+    def joined(self, other: "Examples") -> "Examples":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Examples(*map(np.concatenate, pairs))
 
 
 def short_hash(content_hash: bytes) -> np.uint64:

@@ -13,12 +13,12 @@ RESULTS_JUDGED = 10
 
 # `python -m benchmarks.weak_matches DATA fit` picks these, on training splits.
 THRESHOLDS: dict[tuple[Modality, Modality], float] = {
-    ("text", "image"): 3.9,
-    ("image", "text"): 3.9,
-    ("image", "image"): 0.5,
-    ("text", "text"): 0.4,
-    ("sketch", "image"): 0.2,
-    ("sketch", "text"): 0.2,
+    ("text", "image"): 3.96,
+    ("image", "text"): 3.19,
+    ("image", "image"): 0.65,
+    ("text", "text"): 0.56,
+    ("sketch", "image"): 0.3,
+    ("sketch", "text"): 0.33,
 }
 
 

@@ -17,6 +17,11 @@ def recall_at(hits: Hits, k: int) -> Values:
     return np.asarray(hits[:, :k].any(axis=1), float)
 
 
+def reciprocal_rank(hits: Hits) -> Values:
+    """Of the first right result; 0 if there is none."""
+    return hits.any(axis=1) / (hits.argmax(axis=1) + 1)
+
+
 def precision_at(hits: Hits, k: int) -> Values:
     return hits[:, :k].sum(axis=1) / k
 

@@ -11,6 +11,7 @@ from crosslens.cli.options import (
     add_json,
     add_model,
     add_reading,
+    add_runtime,
 )
 from crosslens.cli.serving_parser import add_serve
 from crosslens.cli.training_parser import add_train
@@ -26,7 +27,8 @@ def build_parser() -> ArgumentParser:
         prog="crosslens", description="Search pictures by words, by picture or by drawing."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for add in (_index, _search, add_serve, _upkeep, _preparation, add_evaluate, add_train):
+    groups = (_index, _search, add_serve, _upkeep, _preparation, add_evaluate, add_train, _refresh)
+    for add in groups:
         add(commands)
     return parser
 
@@ -68,6 +70,23 @@ def _search(commands: Any) -> None:
     add("--cursor", help="the next_cursor of the page before")
     add_model(parser)
     add_json(parser)
+
+
+def _refresh(commands: Any) -> None:
+    summary = "Switch a collection to another model, if that searches no worse."
+    parser = add_command(commands, "refresh", "refreshing:refresh", summary)
+    add_collection(parser)
+    add = parser.add_argument
+    add("--model", required=True, metavar="BUNDLE", help="a bundle, or any other model")
+    add("--check", type=Path, metavar="DATA", help="compare on this, not on the collection's items")
+    add("--margin", type=float, default=2, metavar="POINTS", help="the loss to rule out (2)")
+    add("--force", action="store_true", help="switch whatever the comparison says")
+    add_runtime(parser)
+    add_json(parser)
+    summary = "Go back to the model before the last refresh."
+    parser = add_command(commands, "rollback", "refreshing:rollback", summary)
+    add_collection(parser)
+    add_runtime(parser)
 
 
 def _upkeep(commands: Any) -> None:

@@ -17,6 +17,8 @@ def info(options: Namespace) -> None:
         contents = f"{counted(about.videos, 'video')}, {contents}"
     show(f"{about.name}: {counted(about.items, 'item')}, with {contents}")
     show(f"Model: {about.model}, revision {about.model.backbone.revision or 'none'}")
+    if about.can_roll_back:
+        show("`crosslens rollback` would bring back the model before it.")
     show(f"Format version: {about.format_version}")
     for kind, index in about.indexes.items():
         show(f"Index of {kind}s: {_described(index)}")

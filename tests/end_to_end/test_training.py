@@ -50,8 +50,8 @@ def test_all_three_modalities_meet_in_one_latent_space(data, bundle, tiny_folder
     tasks = crosslens_json("evaluate", data, "--model", tiny_folder, bundle, "--html", report)[
         "tasks"
     ]
-    assert [task["query"] for task in tasks] == ["text", "image", "sketch"]
-    for task in tasks:
+    assert [task["query"] for task in tasks] == ["text", "image", "sketch", "image"]
+    for task in tasks[:3]:
         score = task["models"][str(bundle)]["metrics"]["mAP@all"]
         assert score["value"] > 85 and score["difference_interval"][0] > 20
     page = report.read_text()

@@ -1,0 +1,50 @@
+"""`crosslens refresh` and `crosslens rollback`."""
+
+from argparse import Namespace
+
+from crosslens.cli.output import progress_bar, show, show_table
+from crosslens.corpus.errors import ModelError
+from crosslens.index.collection import Collection
+from crosslens.index.comparison import Finding
+
+
+def refresh(options: Namespace) -> None:
+    passed_on = {name: getattr(options, name) for name in ("check", "margin", "force")}
+    with (
+        Collection(options.collection, runtime=options.runtime) as collection,
+        progress_bar("items") as progress,
+    ):
+        report = collection.refresh(options.model, progress=progress, **passed_on)
+    if options.json:
+        print(report.model_dump_json(), flush=True)
+    elif report.comparison:
+        header = ["Queries", "", "", "", "Old", "New", "Change, 95%", "Margin", ""]
+        show_table([header, *map(_cells, report.comparison.findings)])
+    if report.objection and not report.switched:
+        raise ModelError(f"{report.objection} Nothing was switched; --force switches anyway.")
+    if report.switched and not options.json:
+        show(f"Switched to {report.model}. `crosslens rollback` goes back.")
+    elif not options.json:
+        show(f"{report.model} is live already.")
+
+
+def _cells(finding: Finding) -> list[str]:
+    return [
+        finding.queries,
+        f"{finding.count:,}",
+        finding.route,
+        finding.metric,
+        f"{finding.old:.1f}",
+        f"{finding.new:.1f}",
+        "{:+.1f} to {:+.1f}".format(*finding.interval),
+        f"{finding.margin:g}",
+        finding.verdict,
+    ]
+
+
+def rollback(options: Namespace) -> None:
+    with (
+        Collection(options.collection, runtime=options.runtime) as collection,
+        progress_bar("items") as progress,
+    ):
+        show(f"Went back to {collection.rollback(progress).model}.")

@@ -1,0 +1,135 @@
+"""The data on which a refresh compares two models, as each of their backbones sees it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosslens.corpus.generic_set import generic_records
+from crosslens.corpus.labelled import class_of
+from crosslens.corpus.records import Record
+from crosslens.index.catalogue import Catalogue, Connection, integers
+from crosslens.index.catching_up import CatchUp
+from crosslens.index.contents import Content
+from crosslens.index.datasets import Data, Row, examples_of
+from crosslens.index.entries import Progress
+from crosslens.index.evaluation import encode_for
+from crosslens.index.fields import merged
+from crosslens.index.generations import Generation, State
+from crosslens.models.examples import Dataset, short_hash
+from crosslens.models.model import Model
+
+FEWEST_PICTURES = 30
+_HELD_OUT_PICTURES = 1000
+_CAPTIONS_A_PICTURE = 5
+_DISTRACTORS = 500
+_STATES: tuple[State, State] = ("live", "building")
+
+Pair = Sequence[Dataset]
+"""The same rows, with the old backbone's vectors and with the new one's."""
+
+
+@dataclass(frozen=True)
+class Rivals:
+    catalogue: Catalogue
+    catch_up: CatchUp
+    old: Model
+    new: Model
+    progress: Progress
+
+    def from_data(self, check: Data) -> Pair | None:
+        pair = encode_for(check, (self.old, self.new), self.progress)
+        pictures = pair[0]["image"]
+        trained = pictures.pictures[self._was_trained_on(pictures.hashes)]
+        return _enough([_without(each, trained) for each in pair])
+
+    def from_collection(self) -> Pair | None:
+        if self.new.bundle and self.new.bundle.trained_pictures is None:
+            return None
+        with self.catalogue.read() as db:
+            captioned = db.execute(
+                """SELECT item, hash FROM parts JOIN contents ON contents.id = content
+                WHERE kind = 'image' AND item IN (SELECT item FROM parts WHERE kind = 'text')"""
+            ).fetchall()
+            trained = self._was_trained_on(np.array([short_hash(key) for _, key in captioned]))
+            items = np.array([item for item, _ in captioned], int)[~trained]
+            parts = integers(
+                db,
+                """SELECT id FROM parts WHERE item IN (SELECT value FROM json_each(?))
+                AND position < ?""",
+                json.dumps(_sample(items, _HELD_OUT_PICTURES)),
+                _CAPTIONS_A_PICTURE,
+            )
+        return _enough(self._stored(parts.tolist()))
+
+    def generic(self) -> Pair:
+        """Among some of the collection's own items, which a narrow model would prefer."""
+        records = list(generic_records())
+        sketches = [each for each in records if each.is_sketch]
+        data = Data([each for each in records if not each.is_sketch], sketches)
+        with self.catalogue.read() as db:
+            select = "SELECT id FROM parts WHERE kind = ?"
+            parts = [
+                _sample(integers(db, select, kind), _DISTRACTORS) for kind in ("image", "text")
+            ]
+        pair = encode_for(data, (self.old, self.new), self.progress)
+        for generic, own in zip(pair, self._stored([*parts[0], *parts[1]]), strict=True):
+            for modality, examples in generic.items():
+                # The views of one picture are not independent, so they form one group.
+                generic[modality] = replace(examples, pictures=examples.classes)
+            for modality, examples in own.items():
+                unlabelled = replace(examples, classes=np.full(len(examples), ""))
+                generic[modality] = generic[modality].joined(unlabelled)
+        return pair
+
+    def _was_trained_on(self, hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        """By either model: what the old one learnt by heart would tilt the scale too."""
+        trained = np.zeros(len(hashes), bool)
+        for bundle in (self.old.bundle, self.new.bundle):
+            if bundle and bundle.trained_pictures is not None:
+                trained |= np.isin(hashes, bundle.trained_pictures)
+        return trained
+
+    def _stored(self, parts: list[int]) -> Pair:
+        self.catch_up.encode_ahead(parts)
+        with self.catalogue.read() as db:
+            generations = [self.catalogue.generation(db, state) for state in _STATES]
+            return _read(db, parts, generations)
+
+
+def _read(db: Connection, parts: list[int], generations: list[Generation]) -> Pair:
+    found = db.execute(
+        """SELECT items.id, source_metadata, user_metadata, kind, hash, text, jpeg, old.row, new.row
+        FROM parts JOIN items ON number = item JOIN contents ON contents.id = parts.content
+        LEFT JOIN thumbnails USING (content)
+        JOIN vectors AS old ON old.content = parts.content AND old.store = ?
+        JOIN vectors AS new ON new.content = parts.content AND new.store = ?
+        WHERE parts.id IN (SELECT value FROM json_each(?)) ORDER BY parts.id""",
+        [*(each.store for each in generations), json.dumps(parts)],
+    )
+    sides: list[list[Row]] = [[], []]
+    for item_id, from_source, from_user, kind, key, text, thumbnail, *rows in found:
+        metadata = merged(json.loads(from_source), json.loads(from_user))
+        label = class_of(Record(item_id, metadata=metadata))
+        for side, generation, row in zip(sides, generations, rows, strict=True):
+            vector = generation.backbone.mapped[row].astype(np.float32)
+            content = Content(kind, key, thumbnail=thumbnail, vector=vector)
+            side.append(Row(kind, text or item_id, content, label, item_id))
+    return list(map(examples_of, sides))
+
+
+def _sample(numbers: NDArray[np.int64], count: int) -> list[int]:
+    return np.random.default_rng(0).permutation(numbers)[:count].tolist()
+
+
+def _without(data: Dataset, pictures: NDArray[np.str_]) -> Dataset:
+    kept = {
+        modality: each.where(~np.isin(each.pictures, pictures)) for modality, each in data.items()
+    }
+    return {modality: each for modality, each in kept.items() if len(each)}
+
+
+def _enough(pair: Pair) -> Pair | None:
+    return pair if len(pair[0].get("image", ())) >= FEWEST_PICTURES else None
