@@ -40,7 +40,7 @@ class Query(Request):
     like: str | None = Field(
         None, min_length=1, description="An id, itself left out of the answer."
     )
-    vector: list[float] | None = Field(None, description="A vector of the backbone.")
+    vector: list[float] | None = Field(None, fail_fast=True, description="Of the backbone.")
 
     text_weight: float = Field(0.5, ge=0, le=1, description="The share of `text` beside a picture.")
     avoid: Text | None = Field(None, description="Words to steer away from.")
