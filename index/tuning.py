@@ -9,11 +9,13 @@ from typing import Any
 
 import faiss
 import numpy as np
+from numpy.typing import NDArray
 
 from crosslens.index.vectors import Integers, VectorFile
 from crosslens.models.arrays import Vectors
 
 K = 10
+_KNOWN_NEAREST = 64
 _DEPTHS = (30, 50, 80, 120, 180, 270, 400, 600, 900, 1400, 2000)
 
 # Measured costs for each vector, in units of scanning one compressed code.
@@ -34,10 +36,16 @@ def tune(
     """None if no setting reaches the target faster than exact search would."""
     queries = np.concatenate(list(probes.values()))
     kinds = np.repeat(list(probes), [len(each) for each in probes.values()])
-    truth = _exact_scores(queries, vectors, rows, K + 1)
+    truth, nearest = _exact_search(queries, vectors, rows)
     # A probe drawn from the collection finds itself, which says nothing about the index.
     own = truth[:, 0] > 0.999 * np.vecdot(queries, queries)
     cutoffs = np.where(own, truth[:, K], truth[:, K - 1]) - 1e-5
+
+    def is_right(query: int, found: Integers) -> NDArray[np.bool_]:
+        """Judged by score rather than by id, so that any of several equal vectors counts."""
+        if not (right := truth[query] >= cutoffs[query]).all():
+            return np.isin(found, nearest[query, right])
+        return (vectors.scores(rows[found], queries[query]) >= cutoffs[query]) & (found >= 0)
 
     best, best_cost = None, _EXACT_COST * len(rows)
     for lists in np.unique(np.geomspace(2, index.nlist, 28).round().astype(int)).tolist():
@@ -46,13 +54,7 @@ def tune(
         if not depths:
             break
         _, found = index.search(queries, depths[-1], params=faiss.SearchParametersIVF(nprobe=lists))
-        # Judged by score rather than by id, so that any of several equal vectors counts.
-        hits = np.array(
-            [
-                (vectors.scores(rows[positions], query) >= cutoff) & (positions >= 0)
-                for query, positions, cutoff in zip(queries, found, cutoffs, strict=True)
-            ]
-        )
+        hits = np.array([is_right(*each) for each in enumerate(found)])
         for depth in depths:
             recalls = (hits[:, :depth].sum(axis=1) - own).clip(0, K) / K
             by_kind = {kind: recalls[kinds == kind] for kind in probes}
@@ -68,10 +70,14 @@ def _pessimistic(recalls: Vectors) -> float:
     return float(recalls.mean() - 2 * recalls.std() / np.sqrt(len(recalls)))
 
 
-def _exact_scores(queries: Vectors, vectors: VectorFile, rows: Integers, count: int) -> Vectors:
-    """Each query's `count` best scores, best first."""
-    best = np.empty((len(queries), 0), np.float32)
+def _exact_search(
+    queries: Vectors, vectors: VectorFile, rows: Integers
+) -> tuple[Vectors, Integers]:
+    """Each query's best scores, best first, and their positions."""
+    best, start = faiss.ResultHeap(len(queries), _KNOWN_NEAREST, keep_max=True), 0
     for block in vectors.blocks(rows):
-        scores = np.concatenate([best, queries @ block.T], axis=1)
-        best = np.partition(scores, -count, axis=1)[:, -count:]
-    return np.sort(best, axis=1)[:, ::-1]
+        scores, found = faiss.knn(queries, block, _KNOWN_NEAREST, faiss.METRIC_INNER_PRODUCT)
+        best.add_result(scores, found + start)
+        start += len(block)
+    best.finalize()
+    return best.D, best.I
