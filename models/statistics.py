@@ -6,6 +6,11 @@ from numpy.typing import NDArray
 from crosslens.models.arrays import Vectors
 
 
+def spread(vectors: Vectors) -> float:
+    """What to divide centred vectors by, for a network's input."""
+    return float((vectors - vectors.mean(axis=0)).std()) + 1e-6
+
+
 def within_class_residuals(vectors: Vectors, classes: NDArray[np.str_]) -> Vectors:
     names, numbers, counts = np.unique(classes, return_inverse=True, return_counts=True)
     sums = np.zeros((len(names), vectors.shape[1]), np.float32)

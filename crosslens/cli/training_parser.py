@@ -1,19 +1,22 @@
 """The options of `train`."""
 
+from argparse import BooleanOptionalAction
 from pathlib import Path
 from typing import Any
 
 from crosslens.cli.moco_parser import add_moco
-from crosslens.cli.options import (
-    add_command,
-    add_data,
-    add_model,
-)
+from crosslens.cli.options import add_command, add_data, add_model, add_reading
 
 
 def add_train(commands: Any) -> None:
     training = add_command(commands, "train", "", "Train a bundle on your data.")
     methods = training.add_subparsers(required=True, metavar="METHOD")
+    _add_lcale(methods)
+    _add_srcl(methods)
+    add_moco(methods)
+
+
+def _add_lcale(methods: Any) -> None:
     parser = add_command(methods, "lcale", "training:lcale", "Learn a latent space from classes.")
     add_data(parser)
     add = parser.add_argument
@@ -29,4 +32,32 @@ def add_train(commands: Any) -> None:
     add("--batch-size", type=int, metavar="N", help="pictures a step (64)")
     add("--learning-rate", type=float, metavar="R", help="for Adam (0.001)")
     add("--seed", type=int, help="of splits and training (0)")
-    add_moco(methods)
+
+
+def _add_srcl(methods: Any) -> None:
+    parser = add_command(methods, "srcl", "training:srcl", "Learn from captioned pictures.")
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help="a source or a collection")
+    add("--out", type=Path, required=True, metavar="BUNDLE", help="a new folder")
+    add_model(parser)
+    depths = ["adapters", "lora", "last", "all"]
+    add("--tune", choices=depths, help="adapters on cached vectors (default), or the towers")
+    add("--loss", choices=["srcl", "infonce", "masking"], help="how negatives are weighted (srcl)")
+    add("--rerank", action="store_true", help="also train a re-ranker; kept where it gains")
+    add("--plain", action="store_true", help="no validation or blend; harms unseen classes")
+    add("--seed", type=int, help="of splits and training (0)")
+    add = parser.add_argument_group("settings (the default for adapters; for towers)").add_argument
+    add("--epochs", type=int, metavar="N", help="of each stage (20; 4)")
+    add("--batch-size", type=int, metavar="N", help="pictures a batch (128; 32)")
+    add("--accumulate", type=int, metavar="N", help="batches a step (1)")
+    add("--learning-rate", type=float, metavar="R", help="for Adam (0.001; by --tune)")
+    add("--temperature", type=float, metavar="T", help="of the loss (0.07; the backbone's)")
+    add("--softening", type=float, metavar="F", help="the weights' temperature over that (4)")
+    add("--mask-rate", type=float, metavar="F", help="the share that masking drops (0.02)")
+    add("--queue", type=int, metavar="N", help="queued negatives (512; 4096)")
+    add("--momentum", type=float, metavar="M", help="of the queue's encoders (0.9; 0.995)")
+    add("--folds", type=int, metavar="N", help="of validation, at most 3 (3; 1)")
+    add("--blocks", type=int, metavar="N", help="of each tower, for --tune last (2)")
+    add("--rank", type=int, metavar="N", help="for --tune lora (8)")
+    add("--mixed-precision", action=BooleanOptionalAction, help="bf16 towers (on a GPU with it)")
+    add_reading(parser.add_argument_group("reading a source").add_argument)

@@ -9,7 +9,7 @@ from crosslens.models.training.loop import Record
 
 
 def write_curves(folder: Path, histories: dict[str, list[Record]]) -> None:
-    terms = list(next(iter(histories.values()))[0]["losses"])
+    terms = list({term: 0 for history in histories.values() for term in history[0]["losses"]})
     with (folder / "losses.csv").open("w", newline="") as file:
         table = csv.DictWriter(file, ["run", "epoch", *terms])
         table.writeheader()
@@ -20,9 +20,9 @@ def write_curves(folder: Path, histories: dict[str, list[Record]]) -> None:
     figure = Figure(figsize=(2.6 * len(terms), 2.8), layout="constrained")
     for axes, term in zip(figure.subplots(1, len(terms), squeeze=False)[0], terms, strict=True):
         for run, history in histories.items():
-            axes.plot(
-                range(1, len(history) + 1), [each["losses"][term] for each in history], label=run
-            )
+            if term in history[0]["losses"]:
+                losses = [each["losses"][term] for each in history]
+                axes.plot(range(1, len(history) + 1), losses, label=run)
         axes.set(title=term, xlabel="epoch")
-    axes.legend()
+        axes.legend(fontsize="x-small")
     figure.savefig(folder / "losses.svg")

@@ -13,7 +13,7 @@ from crosslens.models.arrays import Vectors
 from crosslens.models.bundles import TRAINED_PICTURES, Blend, Bundle, Heads, Manifest
 from crosslens.models.examples import Dataset
 from crosslens.models.model import Model
-from crosslens.models.statistics import damping, within_class_residuals
+from crosslens.models.statistics import damping, spread, within_class_residuals
 from crosslens.models.training.lcale import Labelled, Lcale
 from crosslens.models.training.loop import Plan, Record, train
 from crosslens.models.training.options import LcaleOptions
@@ -131,12 +131,8 @@ class _Runs:
         return Heads(_encoders(method, data) | statistics)
 
 
-def _spread(vectors: Vectors) -> float:
-    return float((vectors - vectors.mean(axis=0)).std()) + 1e-6
-
-
 def _standardised(vectors: Vectors) -> torch.Tensor:
-    return torch.from_numpy((vectors - vectors.mean(axis=0)) / _spread(vectors))
+    return torch.from_numpy((vectors - vectors.mean(axis=0)) / spread(vectors))
 
 
 def _encoders(method: Lcale, data: Dataset) -> dict[str, Vectors]:
@@ -146,7 +142,7 @@ def _encoders(method: Lcale, data: Dataset) -> dict[str, Vectors]:
         state = {
             name: each.numpy() for name, each in method.encoders[modality].state_dict().items()
         }
-        hidden = state["0.weight"] / _spread(examples.vectors)
+        hidden = state["0.weight"] / spread(examples.vectors)
         hidden_bias = state["0.bias"] - hidden @ examples.vectors.mean(axis=0)
         output = state["2.weight"][: len(state["2.weight"]) // 2].copy()
         typical = np.maximum(examples.vectors @ hidden.T + hidden_bias, 0).mean(axis=0)

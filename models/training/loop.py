@@ -59,6 +59,8 @@ class Plan:
     stop_after: int | None = None
     cosine_decay: bool = False
     """Of the learning rate, an epoch at a time."""
+    accumulate: int = 1
+    """Batches whose gradients make one step."""
 
 
 def train(
@@ -79,25 +81,34 @@ def train(
             decay = (1 + math.cos(math.pi * method.progress)) / 2 if plan.cosine_decay else 1
             for group in optimiser.param_groups:
                 group["lr"] = plan.learning_rate * decay
-            losses = _epoch(method.train(), optimiser, method.progress)
+            losses = _epoch(method.train(), optimiser, plan.accumulate)
             history.append({"epoch": epoch, "losses": losses, **after_epoch(method.eval(), epoch)})
             _save(plan.checkpoint, method, optimiser, history)
     return method.eval(), history
 
 
-def _epoch(method: Method, optimiser: torch.optim.Optimizer, progress: float) -> dict[str, float]:
-    seen = defaultdict(list)
+def _epoch(method: Method, optimiser: torch.optim.Optimizer, accumulate: int) -> dict[str, float]:
+    def step(batches: int) -> None:
+        if batches > 1:
+            for gradient in (each.grad for each in method.parameters() if each.grad is not None):
+                gradient /= batches
+        optimiser.step()
+        optimiser.zero_grad()
+        method.after_step()
+
+    seen, progress, waiting = defaultdict(list), method.progress, 0
     for batch in method.batches():
         losses = method.losses(batch)
         total = torch.stack([method.weight(name, progress) * each for name, each in losses.items()])
         if not total.isfinite().all():
             raise InputError("Training diverged; try a lower --learning-rate.")
-        optimiser.zero_grad()
         total.sum().backward()
-        optimiser.step()
-        method.after_step()
+        if not (waiting := (waiting + 1) % accumulate):
+            step(accumulate)
         for name, loss in losses.items():
             seen[name].append(loss.item())
+    if waiting:
+        step(waiting)
     return {name: sum(values) / len(values) for name, values in seen.items()}
 
 

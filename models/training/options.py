@@ -1,8 +1,8 @@
 """Training settings. Apart from the methods, so that reading them does not import torch."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from crosslens.models.arrays import Modality
 
@@ -19,3 +19,55 @@ class LcaleOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     learning_rate: float = Field(1e-3, gt=0)
     folds: int = Field(3, ge=1, le=10)
     seed: int = Field(0, ge=0, lt=2**32)
+
+
+_TOWERS = {"epochs": 4, "batch_size": 32, "folds": 1, "queue": 4096, "momentum": 0.995}
+SRCL_DEFAULTS: dict[str, dict[str, Any]] = {
+    "adapters": {"learning_rate": 1e-3},
+    "lora": _TOWERS | {"learning_rate": 2e-4},
+    "last": _TOWERS | {"learning_rate": 3e-5},
+    "all": _TOWERS | {"learning_rate": 1e-5},
+}
+
+
+class SrclOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """The defaults here are the adapters'. `SRCL_DEFAULTS` has those that depend on `tune`."""
+
+    tune: Literal["adapters", "lora", "last", "all"] = "adapters"
+    loss: Literal["srcl", "infonce", "masking"] = "srcl"
+    mask_rate: float = Field(0.02, ge=0, lt=1)
+    plain: bool = Field(False, description="No validation, gate or blend.")
+    rerank: bool = False
+    epochs: int = Field(20, ge=1, description="Of each stage.")
+    batch_size: int = Field(128, ge=2, description="In pictures.")
+    accumulate: int = Field(1, ge=1)
+    learning_rate: float = Field(gt=0)
+    temperature: float | None = Field(None, ge=1e-3, description="The towers have their own.")
+    softening: float = Field(4, ge=1, description="The weights' temperature over the loss's.")
+    queue: int = Field(512, ge=0)
+    momentum: float = Field(0.9, ge=0, le=1)
+    blocks: int = Field(2, ge=1, description="How many `last` means, in each tower.")
+    rank: int = Field(8, ge=1, le=1024, description="LoRA's.")
+    mixed_precision: bool | None = Field(None, description="By default, on a GPU that has bf16.")
+    folds: int = Field(3, ge=1, le=3)
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_by_depth(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return SRCL_DEFAULTS.get(str(given.get("tune")), SRCL_DEFAULTS["adapters"]) | given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.plain and self.rerank:
+            raise ValueError("The re-ranker needs validation, which plain training leaves out.")
+        needs = {
+            "mask_rate": (self.loss == "masking", "the masking loss"),
+            "blocks": (self.tune == "last", "tuning the last blocks"),
+            "rank": (self.tune == "lora", "LoRA"),
+            "mixed_precision": (self.tune != "adapters", "tuning the towers"),
+        }
+        for name, (applies, what) in needs.items():
+            if not applies and getattr(self, name) != SrclOptions.model_fields[name].default:
+                raise ValueError(f"The option {name} applies only to {what}.")
+        return self

@@ -1,4 +1,4 @@
-"""Check, before anything is encoded, that data can train LCALE; and say what it lacks if not."""
+"""Check, before anything is encoded, that data can train a method; and say what it lacks if not."""
 
 from collections.abc import Iterable, Mapping, Set
 
@@ -6,6 +6,7 @@ from crosslens.corpus.errors import InputError
 from crosslens.models.arrays import Modality
 
 _FEWEST_CLASSES = 3
+_FEWEST_CAPTIONED = 24
 _HOW_TO_ADD = {
     "sketch": "sketches (in sketch/CLASS/ beside photo/CLASS/)",
     "text": "captions (in sidecars or a captions.tsv)",
@@ -38,6 +39,14 @@ def trainable_modalities(
                 f"and found {_listed(found) or 'none'}."
             )
     return ["image", *others]
+
+
+def check_captioned(count: int) -> None:
+    if count < _FEWEST_CAPTIONED:
+        raise InputError(
+            f"SRCL needs at least {_FEWEST_CAPTIONED} different pictures with "
+            f"{_HOW_TO_ADD['text']}, and found {count}."
+        )
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -1,0 +1,142 @@
+"""From captioned pictures to a bundle: validate SRCL on held-out data, then train on all."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crosslens.corpus.errors import InputError
+from crosslens.models.anchors import MOST_ANCHORS, anchor_tensors
+from crosslens.models.arrays import Modality
+from crosslens.models.bundles import CROSS_MODAL, TRAINED_PICTURES, Blend, Bundle, Heads, Manifest
+from crosslens.models.examples import Dataset
+from crosslens.models.training.loop import Record
+from crosslens.models.training.options import SrclOptions
+from crosslens.models.training.pairs import Fold, has_classes, paired, split_pairs
+from crosslens.models.training.srcl_runs import Runs, Tensors
+from crosslens.models.training.srcl_validation import Trial, choose_blend, gain, mean_figures
+from crosslens.models.training.tower_tuning import FrozenTowers
+from crosslens.models.weights import BackboneId
+
+TOWER_SHARES = (0.25, 0.5, 0.75, 1)
+
+
+def fit_srcl(
+    backbone: BackboneId,
+    data: Dataset,
+    options: SrclOptions,
+    checkpoints: Path,
+    progress: Callable[[int, int], None],
+    towers: FrozenTowers | None = None,
+) -> tuple[Bundle, dict[str, list[Record]]]:
+    """The bundle, and each run's history. `backbone` encoded `data`; `towers` are its, to tune."""
+    data = paired(data)
+    folds = [] if options.plain else split_pairs(data, options.folds, options.seed)
+    if not folds and not options.plain:
+        raise InputError("The pictures are too alike to hold any out; add others, or use --plain.")
+    runs = Runs(backbone, data, options, checkpoints, progress, len(folds) + 1)
+    by_class = has_classes(data["image"])
+    before = _figures(folds, by_class)
+    report: dict[str, Any] = {"options": options.model_dump(), "held_out_by_class": by_class}
+    tensors: Tensors = {}
+    if towers:
+        share, folds = _tower_share(runs, towers, folds, before, by_class) if folds else (1, [])
+        report["tower_share"], fold_tensors = share, [tensors] * len(folds)
+        if share:
+            changes = runs.towers("final", data, towers)
+            changes.share = share
+            backbone = towers.write_merged(changes, checkpoints / "backbone")
+            data = data if options.plain else runs.encoded(changes, data)
+    else:
+        fold_tensors = [
+            runs.adapters(f"fold {n}", each.training) for n, each in enumerate(folds, 1)
+        ]
+        tensors = runs.adapters("final", data)
+
+    blends = {}
+    if folds:
+        heads = [
+            Heads(each | _anchors(fold.training) | runs.fusion(f"fold {n}", fold.training))
+            for n, (fold, each) in enumerate(zip(folds, fold_tensors, strict=True), 1)
+        ]
+        blends, report["validation"] = _blends(folds, heads, before, by_class)
+        if not any(blend.latent for blend in blends.values()):
+            tensors = {}
+        if blends:
+            tensors |= _anchors(data)
+        if any(blend.rerank for blend in blends.values()):
+            tensors |= runs.fusion("final", data)
+    elif not towers:
+        blends = {f"{query}>{target}": Blend(backbone=0, latent=1) for query, target in CROSS_MODAL}
+    progress(runs.total_epochs, runs.total_epochs)
+    classes = sorted(set(data["image"].classes.tolist()) - {""})
+    manifest = Manifest(
+        method="srcl", backbone=backbone, blends=blends, classes=classes, training=report
+    )
+    heads_of_all = Heads(tensors | {TRAINED_PICTURES: data["image"].hashes})
+    return Bundle(manifest, heads_of_all), runs.histories
+
+
+def _figures(folds: list[Fold], by_class: bool) -> dict[Modality, dict[str, float]]:
+    """Of the folds' vectors as they are, by the query's modality."""
+    return {
+        query: mean_figures((Trial(fold, Heads({}), query, by_class) for fold in folds), Blend())
+        for query, _ in CROSS_MODAL
+    }
+
+
+def _blends(
+    folds: list[Fold], heads: list[Heads], before: dict[Modality, dict[str, float]], by_class: bool
+) -> tuple[dict[str, Blend], dict[str, Any]]:
+    """By route: the blend where one gains, and the figures before and after."""
+    blends, figures = {}, {}
+    for query, target in CROSS_MODAL:
+        trials = [Trial(*each, query, by_class) for each in zip(folds, heads, strict=True)]
+        blend, route = choose_blend(trials, before[query], heads[0]), f"{query}>{target}"
+        if blend.latent or blend.hubness or blend.rerank:
+            blends[route] = blend
+        after = mean_figures(trials, blend)
+        figures[route] = {name: (value, after[name]) for name, value in before[query].items()}
+    return blends, figures
+
+
+def _tower_share(
+    runs: Runs,
+    towers: FrozenTowers,
+    folds: list[Fold],
+    before: dict[Modality, dict[str, float]],
+    by_class: bool,
+) -> tuple[float, list[Fold]]:
+    """How much of the fine-tune to keep, and the folds as that much of it encodes them."""
+    tuned = [runs.towers(f"fold {n}", each.training, towers) for n, each in enumerate(folds, 1)]
+
+    def encoded(share: float, part: str, folds: list[Fold]) -> list[Fold]:
+        for changes in tuned:
+            changes.share = share
+        return [
+            replace(fold, **{part: runs.encoded(changes, getattr(fold, part))})
+            for fold, changes in zip(folds, tuned, strict=True)
+        ]
+
+    best: tuple[float, float, list[Fold]] = 0, 0, folds
+    for share in TOWER_SHARES:
+        after = _figures(tried := encoded(share, "held_out", folds), by_class)
+        if (gained := sum(gain(before[query], after[query]) for query in before)) > best[0]:
+            best = gained, share, tried
+    _, share, folds = best
+    return share, encoded(share, "training", folds) if share else folds
+
+
+def _anchors(data: Dataset) -> Tensors:
+    random, samples = np.random.default_rng(0), {}
+    for modality, each in data.items():
+        distinct = np.unique(each.hashes, return_index=True)[1]
+        samples[modality] = each.where(random.permutation(distinct)[:MOST_ANCHORS])
+    tensors = {}
+    for modality, other in CROSS_MODAL:
+        own, others = samples[modality], samples[other]
+        made = anchor_tensors(own.vectors, own.pictures, others.vectors, others.pictures)
+        tensors |= {f"anchors.{modality}.{name}": each for name, each in made.items()}
+    return tensors

@@ -1,0 +1,95 @@
+"""The runs of one SRCL training: both stages for each fold, and the fusion network."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from crosslens.models.examples import Dataset
+from crosslens.models.training.adapters import Adapters
+from crosslens.models.training.itm import Itm
+from crosslens.models.training.loop import Method, Plan, Record, train
+from crosslens.models.training.options import SrclOptions
+from crosslens.models.training.pairs import owners_of
+from crosslens.models.training.srcl import Encoders, Srcl
+from crosslens.models.training.tower_tuning import FrozenTowers, TowerChanges
+from crosslens.models.weights import BackboneId
+
+_ITM_EPOCHS, _ITM_LEARNING_RATE = 4, 1e-3
+_SECOND_STAGE_OPTIONS = {"loss", "mask_rate", "softening"}
+
+Tensors = dict[str, NDArray[Any]]
+
+
+class Runs:
+    """Each resumes from a checkpoint of its own. `count` is the folds and the final run."""
+
+    def __init__(
+        self,
+        backbone: BackboneId,
+        data: Dataset,
+        options: SrclOptions,
+        checkpoints: Path,
+        progress: Callable[[int, int], None],
+        count: int,
+    ) -> None:
+        self._options, self._progress = options, progress
+        self.histories: dict[str, list[Record]] = {}
+        stages = 1 if options.loss == "infonce" else 2
+        self.total_epochs = count * (stages * options.epochs + options.rerank * _ITM_EPOCHS)
+        settings = options.model_dump_json(exclude=_SECOND_STAGE_OPTIONS | {"plain", "rerank"})
+        digest = hashlib.sha256(
+            f"{settings} {backbone.fingerprint}".encode() + owners_of(data).data
+        )
+        for examples in data.values():
+            digest.update(examples.vectors.tobytes() + examples.classes.tobytes())
+        self._checkpoints = checkpoints / digest.hexdigest()[:16]
+
+    def adapters(self, name: str, data: Dataset) -> Tensors:
+        return self._both_stages(name, data, lambda: Adapters(data)).tensors()
+
+    def towers(self, name: str, data: Dataset, towers: FrozenTowers) -> TowerChanges:
+        return self._both_stages(name, data, lambda: TowerChanges(towers, self._options))
+
+    def fusion(self, name: str, data: Dataset) -> Tensors:
+        if not self._options.rerank:
+            return {}
+        plan = {"epochs": _ITM_EPOCHS, "learning_rate": _ITM_LEARNING_RATE, "accumulate": 1}
+        return self._train(f"{name}, matching", lambda: Itm(data), **plan).tensors()
+
+    def encoded(self, encoders: Encoders, data: Dataset) -> Dataset:
+        size = self._options.batch_size
+        return {
+            m: replace(each, vectors=encoders.encode(m, each, size)) for m, each in data.items()
+        }
+
+    def _both_stages(self, name: str, data: Dataset, build: Callable[[], Encoders]) -> Any:
+        options = self._options
+        first = self._train(f"{name}, InfoNCE", lambda: Srcl(build, data, options), shared=True)
+        if options.loss == "infonce":
+            return first.encoders
+        reference = {m: each.vectors for m, each in self.encoded(first.encoders, data).items()}
+        del first
+        return self._train(name, lambda: Srcl(build, data, options, reference)).encoders
+
+    def _train(
+        self, name: str, build: Callable[[], Method], shared: bool = False, **changes: Any
+    ) -> Any:
+        """A `shared` run does not depend on the second stage's options."""
+        options, done = self._options, sum(map(len, self.histories.values()))
+        variant = (
+            [] if shared else [getattr(options, each) for each in sorted(_SECOND_STAGE_OPTIONS)]
+        )
+        checkpoint = self._checkpoints / f"{' '.join(map(str, [name, *variant]))}.safetensors"
+        fields = options.model_dump(include={"epochs", "learning_rate", "seed", "accumulate"})
+        plan = Plan(checkpoint=checkpoint, cosine_decay=True, **fields | changes)
+
+        def after_epoch(method: Method, epoch: int) -> Record:
+            self._progress(done + epoch, self.total_epochs)
+            return {}
+
+        method, self.histories[name] = train(build, plan, after_epoch)
+        return method
