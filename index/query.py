@@ -47,6 +47,7 @@ class Query(Request):
     avoid_weight: float = Field(0.5, ge=0, le=2)
 
     expand: bool = Field(True, description="Let a sketch's ten best photos help rank the rest.")
+    rerank: bool = Field(True, description="Let a bundle's fusion network reorder the best.")
 
     target: Kind = "image"
     k: int = Field(10, ge=1, le=MAX_K)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from crosslens.corpus.errors import NotFoundError
-from crosslens.index.catalogue import MODALITY, Catalogue, Connection
+from crosslens.index.catalogue import MODALITY, Catalogue, Connection, Kind
 from crosslens.index.cursors import Cursor, read_cursor
 from crosslens.index.fields import merged
 from crosslens.index.filters import Filter
@@ -14,13 +14,14 @@ from crosslens.index.items import LOOKS_OF_ITEM
 from crosslens.index.query import Answer, Query, Result
 from crosslens.index.query_vectors import (
     EncodedQuery,
+    Subject,
     encode_query,
     find_parts,
     query_vector,
     subject_of,
 )
 from crosslens.index.ranking import next_page, ranker
-from crosslens.index.shelves import Ranking
+from crosslens.index.shelves import Ranker, Ranking
 from crosslens.index.sketch_search import expanded
 from crosslens.index.stages import stage
 from crosslens.index.views import View, Views
@@ -75,8 +76,25 @@ def retrieve(
             cursor = expanded(cursor, view.generation.backbone, shelf, rank)
         # Rounded as a cursor stores it, so that every page ranks alike.
         cursor = replace(cursor, vector=cursor.vector.astype(np.float16).astype(np.float32))
+        if query.rerank and len(query.given) == len(subject.vectors) == 1 and not query.avoid:
+            cursor = _reranked(cursor, view, model, query.target, subject, rank)
     itself = liked.ids if liked else np.empty(0, np.int64)
     return next_page(view, rank, query, cursor, itself), cursor
+
+
+def _reranked(
+    cursor: Cursor, view: View, model: Model, kind: Kind, subject: Subject, rank: Ranker
+) -> Cursor:
+    """Pin the best results at the scores that the model's fusion network gives them."""
+    shelf, target = view.shelves[kind], MODALITY[kind]
+    if not subject.modality or not (depth := model.rerank_depth(subject.modality, target)):
+        return cursor
+    best = rank(cursor.vector, depth)
+    positions, scores = best.positions[:depth], best.scores[:depth]
+    candidates = view.generation.backbone.read(shelf.rows[positions])
+    scores = model.rerank(subject.modality, target, subject.vectors[0], candidates, scores)
+    pinned = zip(shelf.parts[positions].tolist(), scores.astype(np.float32).tolist(), strict=True)
+    return replace(cursor, pinned=tuple(pinned))
 
 
 def _is_weak(

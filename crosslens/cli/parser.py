@@ -67,6 +67,7 @@ def _search(commands: Any) -> None:
     add("--min-score", type=float, metavar="S", help="leave out what scores less")
     add("--collapse", action="store_true", help="show one of each set of near-duplicates")
     add("--no-expand", dest="expand", action="store_false", help="rank by a sketch alone")
+    add("--no-rerank", dest="rerank", action="store_false", help="skip a bundle's fusion network")
     add("--cursor", help="the next_cursor of the page before")
     add_model(parser)
     add_json(parser)
