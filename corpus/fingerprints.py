@@ -1,17 +1,24 @@
-"""A video's fingerprint: a tiny grey copy, which H.264 keeps to a few kilobytes a second."""
+"""A video's fingerprint: a tiny grey copy, which H.264 keeps to a few kilobytes a second.
+
+Time is cut into slots, and each shows the last frame that began before its end.
+"""
 
 import io
 from fractions import Fraction
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
+
+from crosslens.corpus.video_files import open_container
 
 PER_SECOND = 10
 _LONG_SIDE = 160
-_TICK = Fraction(1, 1000)
-# The loop filter stays on and the rate is constant, so that a still background stays still.
-_ENCODING = {"preset": "superfast", "qp": "28", "bf": "0", "g": "100", "threads": "1"}
+_CHUNK_SLOTS = 100
+_CHUNKS_KEPT = 3
+_ENCODING = {"preset": "superfast", "qp": "28", "bf": "0", "g": str(_CHUNK_SLOTS), "threads": "1"}
+_SAME_BYTES = {"fflags": "+bitexact"}
 
 
 def frame_size(width: int, height: int) -> tuple[int, int]:
@@ -19,27 +26,69 @@ def frame_size(width: int, height: int) -> tuple[int, int]:
     return max(round(width * scale), 16), max(round(height * scale), 16)
 
 
+def slot_at(time: float) -> int:
+    return int(time * PER_SECOND + 1e-3)
+
+
 class Writer:
     def __init__(self) -> None:
         self._output = io.BytesIO()
-        self._container = av.open(self._output, "w", "matroska")
+        self._container = av.open(self._output, "w", "matroska", container_options=_SAME_BYTES)
         self._stream = self._container.add_stream("libx264", PER_SECOND, dict(_ENCODING))
-        self._stream.pix_fmt, self._stream.codec_context.time_base = "gray", _TICK
-        self._last: Image.Image | None = None
-        self._tick = -1
+        self._stream.pix_fmt = "gray"
+        self._last: tuple[int, Image.Image] | None = None
 
-    def add(self, time: float, picture: Image.Image) -> None:
-        if self._last is None:
+    def add(self, slot: int, picture: Image.Image) -> None:
+        if not self._last:
             self._stream.width, self._stream.height = picture.size
-        self._last, self._tick = picture, max(round(time / _TICK), self._tick + 1)
+        self._last = slot, picture
         frame = av.VideoFrame.from_ndarray(np.asarray(picture.convert("L")), "gray")
-        frame.pts, frame.time_base = self._tick, _TICK
+        frame.pts, frame.time_base = slot, Fraction(1, PER_SECOND)
         self._container.mux(self._stream.encode(frame))
 
     def finish(self, duration: float) -> bytes:
-        """The last frame is written once more, to mark the end."""
         assert self._last
-        self.add(duration, self._last)
+        if (final := round(duration * PER_SECOND) - 1) > self._last[0]:
+            self.add(final, self._last[1])
         self._container.mux(self._stream.encode())
         self._container.close()
         return self._output.getvalue()
+
+
+class Fingerprint:
+    """Decodes only what is asked for, so that an hour takes no more memory than its bytes."""
+
+    def __init__(self, data: bytes) -> None:
+        self._file = io.BytesIO(data)
+        self._chunks: dict[int, NDArray[np.uint8]] = {}
+        with open_container(self._file) as (container, _):
+            self.length = round((container.duration or 0) / av.time_base * PER_SECOND)
+
+    def frames(self, slots: range) -> NDArray[np.uint8]:
+        """(slot, row, column)."""
+        return np.stack([self.frame(slot) for slot in slots])
+
+    def frame(self, slot: int) -> NDArray[np.uint8]:
+        number, within = divmod(slot, _CHUNK_SLOTS)
+        if number not in self._chunks:
+            if len(self._chunks) == _CHUNKS_KEPT:
+                del self._chunks[max(self._chunks, key=lambda kept: abs(kept - number))]
+            self._chunks[number] = self._decode(number * _CHUNK_SLOTS)
+        return self._chunks[number][within]
+
+    def _decode(self, start: int) -> NDArray[np.uint8]:
+        with open_container(self._file) as (container, stream):
+            count = min(_CHUNK_SLOTS, self.length - start)
+            chunk, filled = np.zeros((count, stream.height, stream.width), np.uint8), 0
+            stream.codec_context.thread_count = 1
+            container.seek(start * av.time_base // PER_SECOND)
+            shown: NDArray[np.uint8] | int = 0
+            for frame in container.decode(stream):
+                until = min(max(slot_at(frame.time) - start, 0), count)
+                chunk[filled:until], filled = shown, until
+                if filled == count:
+                    break
+                luma = frame.planes[0]
+                shown = np.frombuffer(luma, np.uint8).reshape(luma.height, -1)[:, : luma.width]
+            chunk[filled:] = shown
+            return chunk

@@ -78,13 +78,11 @@ class Video:
         The last, because with a variable frame rate that is the one which stays on show.
         """
         scaler = VideoReformatter()
-        slots = groupby(
-            self._decode(may_skip=True), lambda each: int(each[0] * fingerprints.PER_SECOND + 1e-3)
-        )
-        for _, frames in slots:
+        decoded = self._decode(may_skip=True)
+        for slot, frames in groupby(decoded, lambda each: fingerprints.slot_at(each[0])):
             time, frame = deque(frames, maxlen=1)[0]
             small = self._picture(frame, self._small_size, scaler)
-            writer.add(time, small)
+            writer.add(slot, small)
             yield Glimpse(time, small, frame)
 
     def _decode(self, may_skip: bool) -> Iterator[tuple[float, av.VideoFrame]]:

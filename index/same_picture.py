@@ -1,0 +1,74 @@
+"""Decide from two thumbnails whether one picture is a copy of the other."""
+
+import io
+from enum import Enum, auto
+
+import numpy as np
+from PIL import Image
+from scipy.ndimage import uniform_filter
+
+from crosslens.index.alignment import (
+    Pixels,
+    outline_of,
+    refined,
+    resample,
+    with_levels_of,
+)
+
+WORTH_ALIGNING = 0.8
+"""The correlation of two outlines, which unrelated pictures seldom reach."""
+
+_GRID = 128
+_COLOUR_GRID = (12, 12)
+_PATCH = 5
+_NOISE_LEVELS = 8
+_MOST_DIFFERENCE = 0.9
+_MOST_COLOUR_LEVELS = 20
+
+
+class Verdict(Enum):
+    UNRELATED = auto()
+    LOOKALIKE = auto()
+    COPY = auto()
+
+
+class Thumbnail:
+    def __init__(self, jpeg: bytes) -> None:
+        picture = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
+        picture.draft("YCbCr", picture.size)
+        channels = np.asarray(picture.convert("YCbCr")).transpose(2, 0, 1).copy()
+        self.grey, self.colours = channels[0], channels[1:]
+        self.outline = outline_of(self.grey)
+
+
+def compare_pictures(first: Thumbnail, second: Thumbnail) -> Verdict:
+    if not (first.outline and second.outline):
+        return Verdict.UNRELATED
+    (score, rough), outer, inner, bounds = max(
+        (first.outline.best_window(second.outline), first, second, first.outline.box),
+        (second.outline.best_window(first.outline), second, first, second.outline.box),
+        key=lambda each: each[0][0],
+    )
+    if score < WORTH_ALIGNING:
+        return Verdict.UNRELATED
+    fit = refined(rough, outer.grey, inner.grey, bounds)
+    shape = fit.shape(_GRID)
+    greys = resample(outer.grey, fit.first, shape), resample(inner.grey, fit.second, shape)
+    colours = resample(outer.colours, fit.first, _COLOUR_GRID)
+    colours -= resample(inner.colours, fit.second, _COLOUR_GRID)
+    if worst_difference(*greys) > _MOST_DIFFERENCE or np.abs(colours).max() > _MOST_COLOUR_LEVELS:
+        return Verdict.LOOKALIKE
+    return Verdict.COPY
+
+
+def worst_difference(one: Pixels, other: Pixels) -> Pixels:
+    """The difference in the patch where it is largest, as a share of that patch's contrast."""
+
+    def around(values: Pixels) -> Pixels:
+        return uniform_filter(values, _PATCH, axes=(-2, -1))
+
+    other = with_levels_of(one, other)
+    both = (one + other) / 2
+    contrast = around(np.square(both)) - np.square(around(both))
+    share = around(np.square(one - other)) / (contrast + _NOISE_LEVELS**2)
+    return np.sqrt(share.max(axis=(-2, -1)))
