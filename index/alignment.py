@@ -108,7 +108,13 @@ def refined(rough: Alignment, first: NDArray[Any], second: NDArray[Any], bounds:
         place = (np.arange(cells, dtype=np.float32) + 0.5) / cells
         down, across = np.gradient(target)
         down_end, across_end = down * place[:, None], across * place
-        causes = [down - down_end, down_end, across - across_end, across_end, target - target.mean()]
+        causes = [
+            down - down_end,
+            down_end,
+            across - across_end,
+            across_end,
+            target - target.mean(),
+        ]
         design = np.reshape(causes, (5, -1)).astype(float)
         for _ in range(3):
             seen = resample(first, moving, (cells, cells))
@@ -117,7 +123,7 @@ def refined(rough: Alignment, first: NDArray[Any], second: NDArray[Any], bounds:
             weighted = design / (1 + np.square(error / (3 * np.abs(error).mean() + 1)))
             step = np.linalg.solve(weighted @ design.T + np.eye(5), weighted @ error)[:4]
             moving = moving - step.clip(-1, 1).reshape(2, 2) * np.diff(moving) / cells
-    shares = ((_part(bounds, [_EDGE, 1 - _EDGE]) - moving[:, :1]) / np.diff(moving))
+    shares = (_part(bounds, [_EDGE, 1 - _EDGE]) - moving[:, :1]) / np.diff(moving)
     shares = shares.clip([0, 0.75], [0.25, 1])
     return Alignment(_part(moving, shares), _part(fixed, shares))
 

@@ -19,6 +19,7 @@ from crosslens.corpus.sources import read_source
 from crosslens.index import maintenance, sources
 from crosslens.index.building import MAX_UNINDEXED
 from crosslens.index.catalogue import Catalogue, check_can_create, create_catalogue, is_collection
+from crosslens.index.duplicates import Duplicates
 from crosslens.index.entries import Progress, no_progress
 from crosslens.index.generations import ModelChangedError
 from crosslens.index.items import (
@@ -205,6 +206,12 @@ class Collection:
         """An item's own file. Raises NotFoundError if it cannot be had now."""
         with self.catalogue.read() as db:
             return Originals(self.catalogue, db).find(db, number)
+
+    def duplicates(self, *, progress: Progress = no_progress) -> Duplicates:
+        """Groups of near-duplicate pictures, and of videos that share footage."""
+        from crosslens.index.duplicate_search import find_duplicates  # Slow to import.
+
+        return self._with_model(partial(find_duplicates, self.views, progress=progress))
 
     def info(self) -> CollectionInfo:
         return describe(self.catalogue, self.name)

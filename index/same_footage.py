@@ -19,6 +19,8 @@ _REACH = 25
 _COARSE_STEP = 5
 _LAG = 4
 _LONGEST_DOUBT = 3
+_SHORTEST_INNER_MATCH = 15
+"""Two passers-by may move alike for a second, so only the videos' ends may cut a match shorter."""
 _TRACED_AT_ONCE = 90
 
 _GRID = 48
@@ -28,6 +30,7 @@ _LEAST_MOTION = 0.05
 _WORTH_TIMING = 0.7
 _ALIKE = 0.75
 _SAME_MOTION = 0.6
+_TELLING_MOTION = 0.75
 _MOST_STILL_DIFFERENCE = 0.6
 
 _FINDING = np.dtype(
@@ -42,6 +45,13 @@ class Match:
 
     def swapped(self) -> "Match":
         return Match(self.second, self.first)
+
+    def outdoes(self, other: "Match") -> bool:
+        """Whether the other says the same again, or is a short echo of motion that repeats."""
+        pairs = (self.first, other.first), (self.second, other.second)
+        meets = [own.start < theirs.stop and theirs.start < own.stop for own, theirs in pairs]
+        times_longer = len(self.first) / len(other.first)
+        return (all(meets) and times_longer >= 1) or (any(meets) and times_longer >= 2)
 
 
 class Footage:
@@ -93,10 +103,10 @@ def _match(outer: Footage, at: int, inner: Footage, near: int) -> Match | None:
     offset = _best_offset(one, other)
     if offset is None:  # Nothing moves, so the shorter can only match as a whole.
         offset = int(np.clip(near - at, *sorted([0, inner.length - outer.length])))
-    start, findings = _trace(outer, inner, fit, offset, at)
-    shortest = min(outer.length, inner.length)
-    run = max(_runs(findings, shortest), key=len, default=None)
-    if not run:
+    both = outer.within(-offset, inner.length - offset)
+    start, findings = _trace(outer, inner, fit, offset, both, at)
+    run = max(_runs(findings, min(outer.length, inner.length)), key=len, default=range(0))
+    if len(run) < _SHORTEST_INNER_MATCH and not _is_nearly_all(run, len(both)):
         return None
     return Match(_shifted(run, start), _shifted(run, start + offset))
 
@@ -130,10 +140,10 @@ def _best_offset(one: _Excerpt, other: _Excerpt) -> int | None:
 
 
 def _trace(
-    outer: Footage, inner: Footage, fit: Alignment, offset: int, at: int
+    outer: Footage, inner: Footage, fit: Alignment, offset: int, both: range, at: int
 ) -> tuple[int, NDArray[np.void]]:
     """Findings outwards from `at` until the videos part, and the slot of the first of them."""
-    both, shape = outer.within(-offset, inner.length - offset), fit.shape(_GRID)
+    shape = fit.shape(_GRID)
 
     def findings(start: int, stop: int) -> NDArray[np.void]:
         wide = range(max(start - _LAG, both.start), min(stop + _LAG, both.stop))
@@ -165,7 +175,8 @@ def _compare(one: _Excerpt, other: _Excerpt) -> NDArray[np.void]:
     # Nothing wraps around in these rolls, since the last frames have no motion.
     moves_alike = found["shared"] > _SAME_MOTION * found["motion"] + _LEAST_MOTION
     moves_alike &= alike & np.roll(alike, -_LAG)
-    found["evidence"] = moves_alike * (1 + (same & np.roll(same, -_LAG)))
+    is_telling = moves_alike & (found["shared"] > _TELLING_MOTION * found["motion"])
+    found["evidence"] = is_telling * (1 + (same & np.roll(same, -_LAG)))
     found["fits"] = found["blank"] | same | moves_alike | np.roll(moves_alike, _LAG)
     return found
 
@@ -183,10 +194,14 @@ def _runs(findings: NDArray[np.void], shortest: int) -> list[range]:
         inside = findings[run.start : max(run.stop - _LAG, run.start)]
         has_moved_alike = inside["evidence"].sum() > _LAG
         unshared = (_SAME_MOTION * inside["motion"] - inside["shared"]).sum()
-        is_whole = len(run) >= shortest - min(_LONGEST_DOUBT, shortest // 5)
-        if has_moved_alike or (is_whole and unshared < _LEAST_MOTION * len(run)):
+        is_still = unshared < _LEAST_MOTION * len(run)
+        if has_moved_alike or (is_still and _is_nearly_all(run, shortest)):
             runs.append(run)
     return runs
+
+
+def _is_nearly_all(run: range, length: int) -> bool:
+    return len(run) >= length - min(_LONGEST_DOUBT, length // 5)
 
 
 def _shifted(slots: range, offset: int) -> range:

@@ -94,6 +94,10 @@ def _upkeep(commands: Any) -> None:
     parser = add_command(commands, "info", "upkeep:info", "Describe a collection.")
     add_collection(parser)
     add_json(parser)
+    summary = "List near-duplicate pictures, and videos that share footage."
+    parser = add_command(commands, "duplicates", "duplicates:duplicates", summary)
+    add_collection(parser)
+    add_json(parser)
     parser = add_command(
         commands, "backup", "upkeep:backup", "Copy a collection, even while in use."
     )
