@@ -1,11 +1,13 @@
 """The server's keys, and the expiring links that they sign."""
 
 import base64
+import hashlib
 import hmac
 import time
 from collections.abc import Collection as Names
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from crosslens.corpus.errors import InputError
 from crosslens.models.settings import Settings
@@ -35,8 +37,14 @@ class Key:
         return False
 
     def _signature(self, path: str, expires: int) -> str:
-        digest = hmac.digest(self.secret, f"{expires} {path}".encode(errors="replace"), "sha256")
-        return f"{expires}.{digest[:16].hex()}"
+        mac = self._mac.copy()
+        mac.update(f"{expires} {path}".encode(errors="replace"))
+        return f"{expires}.{mac.hexdigest()}"
+
+    @cached_property
+    def _mac(self) -> hashlib.blake2s:
+        """Keyed BLAKE2 takes a quarter of HMAC's time, and every result has two links."""
+        return hashlib.blake2s(key=hashlib.sha256(self.secret).digest(), digest_size=16)
 
 
 class Keys:

@@ -16,6 +16,7 @@ from fastapi.responses import FileResponse
 from crosslens.corpus.errors import InputError, NotFoundError
 from crosslens.corpus.pictures import make_preview
 from crosslens.index.originals import Original
+from crosslens.index.stages import stage
 from crosslens.service.context import Context, InCollection
 from crosslens.service.keys import LINK_SECONDS
 from crosslens.service.lanes import Lane
@@ -110,7 +111,8 @@ async def _copy(
 
 
 def _write_preview(original: Original, destination: Path) -> str:
-    destination.write_bytes(make_preview(original.read()))
+    with stage("decode"):
+        destination.write_bytes(make_preview(original.read()))
     return "image/jpeg"
 
 
