@@ -103,6 +103,7 @@ class Lanes:
         self.fetch = Lane("fetch", 4, queue)
         # These keep every core busy by themselves.
         self.batch = Lane("batch", 1, queue)
+        self.clip = Lane("clip", 1, queue)
         self.video = Lane("video", 1, queue)
         self.duplicates = Lane("duplicates", 1, min(queue, 4))
 

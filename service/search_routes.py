@@ -68,8 +68,9 @@ async def search_by_url(context: InCollection, request: Request) -> Response:
 @router.post("/batch", response_model=Answers, openapi_extra=_MANY)
 async def search_many(context: InCollection, request: Request) -> Response:
     """An answer for each query, in order. They share the encoder's batches."""
-    fields, lane = await read_body(request), context.lanes.search
-    queries = (await lane.run(request, lambda: Queries.checked(fields()))).queries
+    fields, lanes = await read_body(request), context.lanes
+    queries = (await lanes.search.run(request, lambda: Queries.checked(fields()))).queries
+    lane = lanes.clip if any(query.video for query in queries) else lanes.search
 
     def answer(number: int) -> str:
         try:
@@ -82,9 +83,14 @@ async def search_many(context: InCollection, request: Request) -> Response:
 
 
 async def _search(context: Context, fields: Callable[[], Any]) -> Response:
-    return await context.lanes.search.run(
-        context.request, lambda: json_response(_answer(context, Query.checked(fields())))
-    )
+    def answer_unless_slow() -> str | Query:
+        query = Query.checked(fields())
+        return query if query.video else _answer(context, query)
+
+    outcome = await context.lanes.search.run(context.request, answer_unless_slow)
+    if isinstance(outcome, Query):  # A few clips would hold every search thread for a minute.
+        outcome = await context.lanes.clip.run(context.request, partial(_answer, context, outcome))
+    return json_response(outcome)
 
 
 def _answer(context: Context, query: Query) -> str:

@@ -1,6 +1,5 @@
 """Run the app in uvicorn until a signal says to stop."""
 
-import gc
 import logging
 import signal
 import socket
@@ -8,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import sentence
@@ -20,15 +20,34 @@ from crosslens.service.logs import log_as_json
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 60
-MAX_HEADER_BYTES = 256 << 10
+MAX_HEADER_BYTES = 1 << 20
+
+
+class _BoundedHeaders(HttpToolsProtocol):
+    """httptools keeps headers of any size, before any key is checked. h11 does not, but is slow."""
+
+    _header_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._header_bytes += len(data)
+        super().data_received(data)
+        if self._header_bytes > MAX_HEADER_BYTES:
+            self.transport.close()
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
 
 
 def serve(collections: Sequence[Collection], settings: Settings) -> None:
     check_safe_to_listen(settings)
     config = uvicorn.Config(
         create_app(collections, settings),
-        http="h11",  # httptools takes headers of any size, and before any key is checked.
-        h11_max_incomplete_event_size=MAX_HEADER_BYTES,
+        http=_BoundedHeaders,
         ws="none",
         access_log=False,  # URLs hold what people search for.
         log_config=None,
@@ -38,7 +57,6 @@ def serve(collections: Sequence[Collection], settings: Settings) -> None:
     with _bind(settings) as listener:
         for collection in collections:
             collection.warm_up()
-        gc.freeze()  # A full collection would walk every module's objects during some query.
         listener.listen()
         # uvicorn drains, and then raises the signal again.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())

@@ -55,6 +55,7 @@ TOO_LARGE = {
     "file": (lambda: as_file("image", bytes(129 * MIB)), 413, "128 MiB"),
     "JSON": (lambda: listing(b"vector", b"[]", 40_000_000), 422, "JSON values"),
     "JSON file": (lambda: as_file("sketch", b"[" + b"[]," * 40_000_000), 422, "JSON values"),
+    "faults": (lambda: listing(b"vector", b"null", 1_900_000), 422, "Bad vector"),
     "unknown fields": (lambda: {"json": dict.fromkeys(range(990_000))}, 422, "Bad "),
     "base64": (lambda: {"json": {"image": "ab " * 30_000_000}}, 422, "not a JPEG"),
     "pixels": (lambda: as_file("image", encoded(Image.new("1", (18_000,) * 2))), 422, "megapixels"),

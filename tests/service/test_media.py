@@ -118,6 +118,8 @@ def test_a_video_plays_from_a_copy_without_its_position(collection, source):
         for each in (scene(1), scene(2))
     )
     assert client.get(early["thumbnail"]).content != client.get(late["thumbnail"]).content
+    clip = {"files": {"video": (source / "a.mp4").read_bytes()}, "data": {"target": "video"}}
+    assert client.post(f"{BASE}/search", **clip, auth=("", "r")).json()["results"][0]["video"]
     whole = client.get(late["video"])
     assert whole.headers["content-type"] == "video/mp4" and b"loci" not in whole.content
     with av.open(io.BytesIO(whole.content)) as copy:
