@@ -20,7 +20,8 @@ from starlette.requests import ClientDisconnect
 from crosslens.index.stages import observer
 from crosslens.models.settings import Settings
 
-Given, Made = TypeVar("Given"), TypeVar("Made")
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 
 class Lane:
