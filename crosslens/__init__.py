@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from crosslens.index.query import Query as Query
     from crosslens.service.app import create_app as create_app
     from crosslens.training.lcale import train_lcale as train_lcale
+    from crosslens.training.srcl import train_srcl as train_srcl
 
 # Imported on first use, so that `crosslens --help` does not wait for FAISS and FastAPI.
 _MODULES = {
@@ -28,6 +29,7 @@ _MODULES = {
     "Query": "index.query",
     "evaluate": "evaluation",
     "train_lcale": "training.lcale",
+    "train_srcl": "training.srcl",
     "create_app": "service.app",
     "CrosslensError": "corpus.errors",
     "InputError": "corpus.errors",

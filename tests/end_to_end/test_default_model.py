@@ -16,7 +16,7 @@ from crosslens import Collection
 from crosslens.corpus.samples import CAPTIONS
 from crosslens.models.settings import DEFAULT_MODEL, load_settings
 from crosslens.models.weights import find_weights
-from support import crosslens, ids, server, write_files
+from support import crosslens, ids, picture, server, write_files
 
 # Python loads this in every process, the converter and any that a library forks among them.
 GUARD = """
@@ -148,6 +148,21 @@ def test_the_answer_says_when_it_was_cut_or_matches_nothing_well(samples):
     assert (long.truncated, short.truncated) == (True, False)
     assert (short.weak_match, absent.weak_match) == (False, True)
     assert len(absent.results) == 10
+
+
+def test_every_kind_of_query_says_whether_it_matches(samples, demo):
+    cat, noise = demo / "pictures/chelsea.png", picture(1)
+    vector = samples.model.backbone.encode_texts(["cat", "submarine"]).tolist()
+    for present, absent in (
+        ({"image": cat}, {"image": noise}),
+        ({"image": cat, "target": "text"}, {"image": noise, "target": "text"}),
+        ({"text": "a tabby cat", "target": "text"}, {"text": "submarine", "target": "text"}),
+        ({"vector": vector[0]}, {"vector": vector[1]}),
+        ({"image": noise, "text": "cat"}, {"like": "chelsea.png"}),
+        ({"text": "cat", "k": 1}, {"text": "cat", "filter": {"file_name": "brick.png"}}),
+    ):
+        flags = [samples.search(**query).weak_match for query in (present, absent)]
+        assert flags == [False, True], present
 
 
 def test_a_list_of_texts_labels_pictures(demo, tmp_path):

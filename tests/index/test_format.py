@@ -48,3 +48,16 @@ def test_a_bundle_opens_whole(bundle):
     assert old.manifest.blends["sketch>image"].latent == 0.1
     for modality in ("image", "text", "sketch"):
         assert np.allclose(np.linalg.norm(old.heads.latent(modality, unit_vectors(3)), axis=1), 1)
+
+
+def test_its_first_write_brings_it_to_todays_schema(folder, collection):
+    def tables(opened):
+        with opened.catalogue.read() as db:
+            names = db.execute("SELECT name FROM sqlite_schema ORDER BY name").fetchall()
+            return {name: db.execute(f"PRAGMA table_info({name})").fetchall() for (name,) in names}
+
+    with Collection(folder) as old:
+        old.patch("upload", {"new": True})
+        assert tables(old) == tables(collection)
+        assert old.info().format_version == collection.info().format_version
+    test_it_opens_whole(folder)
