@@ -1,6 +1,5 @@
 """A collection, as Python programs, the command line and the HTTP service all use it."""
 
-import io
 import logging
 import os
 import threading
@@ -10,18 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from PIL import Image
-
-from crosslens.corpus.embeddings import is_embeddings_folder
 from crosslens.corpus.errors import CrosslensError, InputError
-from crosslens.corpus.records import Findings, Metadata, SourceOptions, sentence
-from crosslens.corpus.sources import read_source
+from crosslens.corpus.records import Metadata
 from crosslens.index import maintenance, sources
 from crosslens.index.building import MAX_UNINDEXED
 from crosslens.index.catalogue import Catalogue, check_can_create, create_catalogue, is_collection
 from crosslens.index.duplicates import Duplicates
 from crosslens.index.entries import Progress, no_progress
 from crosslens.index.generations import ModelChangedError
+from crosslens.index.indexing import Indexer, check_first_run
 from crosslens.index.items import (
     Batch,
     Item,
@@ -35,10 +31,10 @@ from crosslens.index.items import (
 )
 from crosslens.index.live_model import LiveModel
 from crosslens.index.originals import Original, Originals
+from crosslens.index.python_files import PictureLike, with_files_read
 from crosslens.index.query import Answer, Query
 from crosslens.index.reports import CollectionInfo, RunReport, describe
 from crosslens.index.search import search
-from crosslens.index.sync import Run, RunMemory
 from crosslens.index.views import Views
 from crosslens.models.loading import find_model, load_model
 from crosslens.models.model import Model
@@ -51,7 +47,6 @@ log = logging.getLogger(__name__)
 
 Outcome = TypeVar("Outcome")
 PathLike = str | os.PathLike[str]
-PictureLike = PathLike | bytes | Image.Image
 
 
 class Collection:
@@ -80,7 +75,7 @@ class Collection:
             create_catalogue(folder, created)
         self.catalogue = Catalogue(folder)
         self._live_model = LiveModel(self.catalogue, self._settings, created)
-        self._run_memory = RunMemory()
+        self._indexer = Indexer(self.catalogue, self._settings, self._live_model)
         self.views = Views(self.catalogue)
         self._upkeep: threading.Thread | None = None
         self._starting_upkeep = threading.Lock()
@@ -95,7 +90,7 @@ class Collection:
 
         Here `image` and `sketch` also take a path or a Pillow image, and `video` a path.
         """
-        query = query or Query.checked(_with_files_read(fields))
+        query = query or Query.checked(with_files_read(fields))
         answer = self._with_model(partial(search, self.catalogue, self.views, query=query))
         if self.views.damaged:
             self._update_indexes_soon()
@@ -108,6 +103,7 @@ class Collection:
         prune: bool = False,
         restore: bool = False,
         recall: float | None = None,
+        ray: str | None = None,
         progress: Progress = no_progress,
         **options: Any,
     ) -> RunReport:
@@ -115,19 +111,14 @@ class Collection:
 
         `options` are the fields of `SourceOptions`, and are remembered for later runs.
         `restore` brings back this source's items that were deleted through the API.
+        `ray` is the address of a Ray cluster to encode on, or "local".
         """
-        location = Path(source).expanduser().resolve()
         if recall is not None and not 0.5 <= recall <= 1:
             raise InputError("The recall target must lie between 0.5 and 1.")
-        with self.catalogue.read() as db:
-            # Only the first store is sure to be of the model that was named for known sources.
-            if not sources.source_at(db, location) or self.catalogue.generation(db).store != 1:
-                _check_model_is_named(location, self._settings.model)
         with self.catalogue.lock("run", 0, "Another index run"):
-            run = Run(self.catalogue, location, options, restore, self._run_memory)
-            run.apply(self._live_model, progress)
-            report = run.finish(prune)
-            del run  # Building the index needs the memory more.
+            report = self._indexer.run(
+                source, options, prune=prune, restore=restore, ray=ray, progress=progress
+            )
             if recall is not None:
                 with self.catalogue.write() as db:
                     db.execute("UPDATE collection SET recall_target = ?", [recall])
@@ -165,7 +156,7 @@ class Collection:
     ) -> list[Item]:
         """Apply many changes, all or none. They are on disk and searchable on return."""
         batch = batch or Batch.checked(
-            {"put": list(map(_with_files_read, put)), "patch": patch, "delete": delete}
+            {"put": list(map(with_files_read, put)), "patch": patch, "delete": delete}
         )
         apply = partial(apply_batch, self.catalogue, batch=batch)
         written = self._with_model(apply) if batch.put else apply(None)
@@ -302,42 +293,10 @@ class Collection:
             log.warning("The index of %s was not updated. %s", self.name, error)
 
 
-def _with_files_read(fields: dict[str, Any]) -> dict[str, Any]:
-    """Paths are read only here, in the Python API: nothing sent over HTTP can name a file."""
-    named = fields.keys() & {"image", "sketch", "video"}
-    return fields | {name: _read(fields[name]) for name in named}
-
-
-def _read(picture: Any) -> Any:
-    if isinstance(picture, Image.Image):
-        picture.save(
-            output := io.BytesIO(),
-            "TIFF" if picture.mode in ("CMYK", "F", "I") else "PNG",
-            exif=picture.getexif(),
-        )
-        return output.getvalue()
-    if not isinstance(picture, str | os.PathLike):
-        return picture
-    try:
-        return Path(picture).read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {picture}: {sentence(error)}") from None
-
-
 def open_for_indexing(
     source: PathLike, folder: PathLike, model: str | None, runtime: Runtime | None, **options: Any
 ) -> Collection:
-    """Open or create a collection. A bad source creates and downloads nothing."""
+    """Open or create a collection."""
     if not is_collection(Path(folder)):
-        location = Path(source)
-        if location.resolve() == Path(folder).resolve():
-            raise InputError("The collection needs a folder of its own, apart from the source.")
-        check_can_create(Path(folder))
-        next(read_source(location, SourceOptions().updated(options), Findings()))
-        _check_model_is_named(location, load_settings(model=model).model)
+        check_first_run(source, Path(folder), load_settings(model=model).model, **options)
     return Collection(folder, model=model, runtime=runtime, create=True)
-
-
-def _check_model_is_named(source: Path, model: str | None) -> None:
-    if not model and is_embeddings_folder(source):
-        raise InputError("An embeddings folder does not name its model; give it with --model.")

@@ -9,8 +9,8 @@ from crosslens.index.comparison_data import FEWEST_PICTURES, Pair, Rivals
 from crosslens.index.datasets import Data
 from crosslens.index.evaluation import TaskResult, compare_models
 
-GENERIC_LEEWAY = 2.5
-"""The generic queries are few, so their margin is this many times wider."""
+LEEWAY = 2.5
+"""Widens the margin of noisy figures: the few generic queries', and MRR where mAP stands by."""
 
 _QUERIES = 1000
 _FEWEST_QUERIES = 10
@@ -41,7 +41,7 @@ def compare(rivals: Rivals, check: Data | None, margin: float) -> Comparison:
     own = rivals.from_data(check) if check else rivals.from_collection()
     findings = list(_findings(rivals, own, None, margin)) if own else []
     too_little = not findings
-    findings += _findings(rivals, rivals.generic(), "generic", GENERIC_LEEWAY * margin)
+    findings += _findings(rivals, rivals.generic(), "generic", LEEWAY * margin)
 
     def first(verdict: Verdict) -> str | None:
         found = (each for each in findings if each.verdict == verdict)
@@ -64,10 +64,14 @@ def _findings(rivals: Rivals, data: Pair, name: str | None, margin: float) -> It
     """Seen and unseen classes count apart, so that gains on one cannot hide a loss on the other."""
     sides = {"old": (rivals.old, data[0]), "new": (rivals.new, data[1])}
     for task in compare_models(sides, _QUERIES, mixed_only=True).tasks:
-        for metric in ("mAP@all",) if name else ("mAP@all", "MRR"):
-            if metric in task.models["old"].metrics and task.queries >= _FEWEST_QUERIES:
-                queries = "held-out" if task.classes == "all" else f"{task.classes}-class"
-                yield _finding(task, name or queries, metric, margin)
+        if task.queries < _FEWEST_QUERIES:
+            continue
+        queries = name or ("held-out" if task.classes == "all" else f"{task.classes}-class")
+        measured = task.models["old"].metrics
+        if by_class := "mAP@all" in measured:
+            yield _finding(task, queries, "mAP@all", margin)
+        if "MRR" in measured and not name:
+            yield _finding(task, queries, "MRR", LEEWAY * margin if by_class else margin)
 
 
 def _finding(task: TaskResult, queries: str, metric: str, margin: float) -> Finding:

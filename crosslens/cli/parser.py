@@ -36,9 +36,12 @@ def build_parser() -> ArgumentParser:
 def _index(commands: Any) -> None:
     parser = add_command(commands, "index", "indexing:index", "Create or update a collection.")
     add = parser.add_argument
-    add("source", type=Path, metavar="SOURCE", help="a folder, a table, or a list of texts")
+    add(
+        "source", metavar="SOURCE", help="a folder, a table, a list of texts, or s3://BUCKET/PREFIX"
+    )
     add_collection(parser)
     add_model(parser)
+    add("--ray", metavar="ADDRESS", help="encode on this Ray cluster; 'local' starts one")
     add("--watch", action="store_true", help="keep following the source")
     add("--prune", action="store_true", help="remove missing files' items, however many")
     add("--restore", action="store_true", help="bring back items deleted through the API")
@@ -46,6 +49,7 @@ def _index(commands: Any) -> None:
     add_json(parser)
     add = parser.add_argument_group("remembered for later runs").add_argument
     add_reading(add)
+    add("--shard", metavar="I/N", help="take only this share of the items, counting from 0")
     add("--recall", type=float, help="recall@10 that a large index must reach (0.98; 1 is exact)")
 
 
@@ -111,7 +115,7 @@ def _upkeep(commands: Any) -> None:
     )
     add_collection(parser)
     parser.add_argument("name", metavar="NAME", help="as `crosslens info` shows it")
-    parser.add_argument("location", type=Path, metavar="LOCATION", help="its new path")
+    parser.add_argument("location", metavar="LOCATION", help="its new path")
     parser = add_command(
         commands, "remove-source", "upkeep:remove_source", "Drop a source's items."
     )
