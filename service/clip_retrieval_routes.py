@@ -31,7 +31,7 @@ class KnnQuery(validation.Request, extra="ignore"):
     text: str | None = None
     image: str | None = Field(None, description="A picture file, in base64.")
     image_url: str | None = Field(None, description="On a host in CROSSLENS_FETCH_HOSTS.")
-    embedding_input: list[float] | None = Field(None, fail_fast=True)
+    embedding_input: list[float] | None = Field(None, max_length=65_536, fail_fast=True)
     modality: str = Field("image", description="What to find; anything but `image` means text.")
     indice_name: str | None = Field(None, description="A collection; by default the first.")
     num_images: int = Field(40, ge=0, le=MAX_K, description="Results with their columns.")

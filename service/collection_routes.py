@@ -6,8 +6,10 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
+from crosslens.index.duplicates import Duplicates
 from crosslens.index.reports import CollectionInfo
-from crosslens.service.context import InCollection, opened_collections, service_of
+from crosslens.service.context import InCollection, json_response, opened_collections, service_of
+from crosslens.service.lanes import stop_if_abandoned
 
 router = APIRouter(tags=["collections"])
 
@@ -45,6 +47,22 @@ async def describe_collection(context: InCollection) -> CollectionInfo:
     }
     info.model = info.model.model_copy(update=names)
     return info
+
+
+@router.get("/v1/collections/{name}/duplicates", response_model=Duplicates)
+async def find_duplicates(context: InCollection) -> Response:
+    """Groups of copies. It can take minutes, and is remembered until the collection changes."""
+    collection, remembered = context.collection, context.service.duplicates
+
+    def find() -> Response:
+        with collection.views.read() as (_, view):
+            version = view.version
+        if collection.name not in remembered or remembered[collection.name][0] != version:
+            found = collection.duplicates(progress=lambda done, total: stop_if_abandoned())
+            remembered[collection.name] = version, found.model_dump_json()
+        return json_response(remembered[collection.name][1])
+
+    return await context.lanes.duplicates.run(context.request, find)
 
 
 @router.get("/healthz")

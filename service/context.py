@@ -25,6 +25,8 @@ class Service:
         self.lanes = Lanes(settings)
         self.metrics = Metrics(self.lanes)
         self.previews, self.videos = MediaCache(256 << 20), MediaCache(2 << 30)
+        self.duplicates: dict[str, tuple[int, str]] = {}
+        """For each collection, the last answer and the version that it was for."""
 
 
 def service_of(request: Request) -> Service:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,6 +22,14 @@ from crosslens.models.settings import Settings
 
 Given = TypeVar("Given")
 Made = TypeVar("Made")
+
+_gone: ContextVar[asyncio.Future[None]] = ContextVar("gone")
+
+
+def stop_if_abandoned() -> None:
+    """Ends a job whose client has left. Long jobs call it now and then."""
+    if _gone.get().done():
+        raise ClientDisconnect
 
 
 class Lane:
@@ -80,8 +88,8 @@ class Lane:
         def start() -> Made:
             if observe := observer.get():
                 observe("queue", time.perf_counter() - queued)
-            if gone.done():  # Search-as-you-type abandons most of its requests.
-                raise ClientDisconnect
+            _gone.set(gone)
+            stop_if_abandoned()  # Search-as-you-type abandons most of its requests.
             return job()
 
         return asyncio.get_running_loop().run_in_executor(self._pool, copy_context().run, start)

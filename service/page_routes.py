@@ -18,12 +18,12 @@ _HEADERS = {
 }
 
 
-@router.api_route("/", methods=["GET", "HEAD"])
+@router.get("/")
 async def home(request: Request) -> Response:
     return await page_file(request, "index.html")
 
 
-@router.api_route("/page/{file:path}", methods=["GET", "HEAD"])
+@router.get("/page/{file:path}")
 async def page_file(request: Request, file: str) -> Response:
     response = await _FILES.get_response(file, request.scope)
     response.headers.update(_HEADERS)

@@ -32,6 +32,7 @@ _HEADERS = {
     429: {"Retry-After": "1"},
     503: {"Retry-After": "5"},
 }
+_LONGEST_SENTENCE = 4000
 _OPENAI_PATHS = ("/v1/embeddings", "/v1/models")
 
 
@@ -54,6 +55,7 @@ def as_response(scope: Scope, error: Exception) -> JSONResponse:
         sentence = str(error)
         if status >= 500:
             log.error("%s", error)
+    sentence = sentence[:_LONGEST_SENTENCE]  # It may quote its input.
     headers |= _HEADERS.get(status, {})
     if route_path(scope) not in _OPENAI_PATHS:
         return JSONResponse({"detail": sentence}, status, headers)

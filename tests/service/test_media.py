@@ -129,6 +129,18 @@ def test_a_video_plays_from_a_copy_without_its_position(collection, source):
     assert client.get(late["video"].partition("?")[0]).status_code == 401
 
 
+def test_duplicates_are_remembered_until_the_collection_changes(collection, monkeypatch):
+    runs, find = [], collection.duplicates
+    monkeypatch.setattr(collection, "duplicates", lambda **given: runs.append(1) or find(**given))
+    client, photo = in_process(collection), scene(1)
+    collection.put("a", image=photo)
+    for _ in range(2):
+        assert client.get(f"{BASE}/duplicates").json()["pictures"] == []
+    collection.put("b", image=encoded(photo, "JPEG"))
+    [group] = client.get(f"{BASE}/duplicates").json()["pictures"]
+    assert sorted(group["ids"]) == ["a", "b"] and len(runs) == 2
+
+
 @given(st.lists(st.integers(1, 6), max_size=30))
 def test_the_cache_keeps_the_latest_files_that_fit(sizes):
     cache, expected = media_cache.MediaCache(10), []
