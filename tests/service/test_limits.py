@@ -1,5 +1,6 @@
-"""Against real servers: input that is too large, overload, and stopping."""
+"""Input that is too large, overload, and stopping."""
 
+import asyncio
 import json
 import os
 import resource
@@ -14,7 +15,8 @@ import psutil
 import pytest
 from PIL import Image
 
-from support import encoded, eventually, in_base64, server
+from crosslens.service import bodies
+from support import encoded, eventually, in_base64, in_process, server
 
 BASE = "/v1/collections/things"
 SEARCH = f"{BASE}/search"
@@ -134,8 +136,8 @@ def has_jobs(client, queue, count):
 def test_a_full_queue_sheds_while_queries_and_health_are_answered(sixty):
     with writable(sixty, CROSSLENS_MAX_QUEUE="2") as client, ThreadPoolExecutor(8) as pool:
         with writes_held_up(sixty):
-            bodies = [{"put": [{"id": f"bulk/{n}", "text": "a"}]} for n in range(8)]
-            writes = [pool.submit(client.post, f"{BASE}/items", json=body) for body in bodies]
+            batches = [{"put": [{"id": f"bulk/{n}", "text": "a"}]} for n in range(8)]
+            writes = [pool.submit(client.post, f"{BASE}/items", json=body) for body in batches]
             answered = as_completed(writes, 20)
             for shed in (next(answered).result() for _ in range(5)):
                 assert (shed.status_code, shed.headers["retry-after"]) == (429, "1")
@@ -176,3 +178,17 @@ def test_sigterm_finishes_what_was_accepted_and_exits_cleanly(sixty):
             eventually(is_closed)
         assert [write.result().status_code for write in writes] == [200] * 4
         assert client.process.wait(60) == 0
+
+
+def test_a_body_that_stops_arriving_is_given_up(collection, monkeypatch):
+    async def stalling():
+        yield b"{"
+        await asyncio.Event().wait()
+
+    async def post():
+        transport = httpx.ASGITransport(in_process(collection).app)
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            return await client.post(SEARCH, content=stalling())
+
+    monkeypatch.setattr(bodies, "MAX_PAUSE_SECONDS", 0.05)
+    assert asyncio.run(post()).status_code == 408

@@ -1,9 +1,11 @@
-"""Logs, metrics, a path prefix, and the OpenAPI document."""
+"""Logs, metrics, a path prefix, batches, and read-only volumes."""
 
 import json
 import os
 import re
+import shutil
 import subprocess
+import time
 
 import httpx
 import pytest
@@ -94,3 +96,36 @@ def test_under_a_path_prefix(sixty, seen):
             assert client.get(seen + link.removeprefix("/find/it")).is_success
         bare = client.get("/find/it", follow_redirects=False)
         assert bare.headers["location"].endswith("/find/it/")
+
+
+def test_a_batch_of_queries_shares_the_encoders_batches(collection, monkeypatch):
+    tower, sizes = collection.model.backbone.text_tower, []
+    encode = tower._encode_now
+
+    def as_slow_as_a_real_model(inputs):
+        sizes.append(len(inputs))
+        time.sleep(0.05)
+        return encode(inputs)
+
+    monkeypatch.setattr(tower, "_encode_now", as_slow_as_a_real_model)
+    queries = [{"text": str(n)} for n in range(16)]
+    in_process(collection).post(f"{SEARCH}/batch", json={"queries": queries}).raise_for_status()
+    assert sum(sizes) == 16 and max(sizes) > 1
+
+
+def test_the_collection_and_the_model_cache_may_be_read_only(sixty, tmp_path, monkeypatch):
+    isolated = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    copy = shutil.copytree(
+        sixty, tmp_path / "things", ignore=shutil.ignore_patterns("*-wal", "*-shm")
+    )
+    script = 'for it in "$0" "$CROSSLENS_CACHE"; do mount -o bind,ro "$it" "$it"; done; exec "$@"'
+    monkeypatch.setattr(
+        support, "COMMAND", [*isolated, "sh", "-ec", script, copy, *support.COMMAND]
+    )
+    with server(copy, env=os.environ | {"CROSSLENS_WRITE_KEY": "w"}) as client:
+        [best] = client.post(SEARCH, json={"image": in_base64(7), "k": 1}).json()["results"]
+        assert best["id"] == "7.png" and client.get(best["preview"]).is_success
+        refused = client.delete(f"{BASE}/items/7.png", auth=("", "w"))
+        assert refused.status_code == 507 and "read-only" in refused.text
