@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -35,6 +35,7 @@ from crosslens.index.python_files import PictureLike, with_files_read
 from crosslens.index.query import Answer, Query
 from crosslens.index.reports import CollectionInfo, RunReport, describe
 from crosslens.index.search import search
+from crosslens.index.shelf_scope import ShelfScope
 from crosslens.index.views import Views
 from crosslens.models.loading import find_model, load_model
 from crosslens.models.model import Model
@@ -74,6 +75,7 @@ class Collection:
             created = load_model(found, self._settings)
             create_catalogue(folder, created)
         self.catalogue = Catalogue(folder)
+        self.uuid = self.catalogue.uuid
         self._live_model = LiveModel(self.catalogue, self._settings, created)
         self._indexer = Indexer(self.catalogue, self._settings, self._live_model)
         self.views = Views(self.catalogue)
@@ -91,7 +93,7 @@ class Collection:
         Here `image` and `sketch` also take a path or a Pillow image, and `video` a path.
         """
         query = query or Query.checked(with_files_read(fields))
-        answer = self._with_model(partial(search, self.catalogue, self.views, query=query))
+        answer = self._with_model(partial(search, self._scope, query=query))
         if self.views.damaged:
             self._update_indexes_soon()
         return answer
@@ -269,6 +271,12 @@ class Collection:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @contextmanager
+    def _scope(self, model: Model, query: Query) -> Iterator[ShelfScope]:
+        with self.views.read() as (db, view):
+            view.generation.check_is_of(model)
+            yield ShelfScope(db, view, query.target, query.filter)
 
     def _with_model(self, use: Callable[[Model], Outcome]) -> Outcome:
         """Again, if another model went live meanwhile."""

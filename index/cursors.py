@@ -4,16 +4,17 @@ import base64
 import hashlib
 import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic_core import to_json
 
 from crosslens.corpus.errors import CursorExpiredError, InputError
 from crosslens.index.query import Query
+from crosslens.index.vectors import Integers
 from crosslens.models.arrays import Vectors
 
-_HEADER = struct.Struct("<8s8sfqqq?B")
+_HEADER = struct.Struct("<8s8sfqq?BH")
 _PIN = np.dtype([("part", "<i8"), ("score", "<f4")])
 
 
@@ -22,7 +23,7 @@ class Cursor:
     vector: Vectors
     """Encoding the query again could differ in the last digits, and so reorder results."""
     truncated: bool
-    newest_part: int
+    newest_parts: tuple[int, ...] = ()
     """Parts written after the first page are left out, so a replaced item cannot show twice."""
     pinned: tuple[tuple[int, float], ...] = ()
     """Parts that keep these scores, whatever the vector gives them."""
@@ -30,9 +31,16 @@ class Cursor:
     last_score: float = np.inf
     last_part: int = 0
 
+    def pinning(self, parts: Integers, scores: Vectors) -> "Cursor":
+        pairs = zip(parts.tolist(), scores.astype(np.float32).tolist(), strict=True)
+        return replace(self, pinned=tuple(pairs))
+
     def write(self, ranking: str, query: Query) -> str:
-        position = (self.last_score, self.last_part, self.newest_part, self.shown, self.truncated)
-        body = _HEADER.pack(*_digests(ranking, query), *position, len(self.pinned))
+        position = (self.last_score, self.last_part, self.shown, self.truncated)
+        body = _HEADER.pack(
+            *_digests(ranking, query), *position, len(self.pinned), len(self.newest_parts)
+        )
+        body += np.array(self.newest_parts, "<i8").tobytes()
         body += np.array(list(self.pinned), _PIN).tobytes() + self.vector.astype("<f2").tobytes()
         return base64.urlsafe_b64encode(body + _checksum(body)).decode().rstrip("=")
 
@@ -42,11 +50,12 @@ def read_cursor(ranking: str, query: Query, dimension: int) -> Cursor:
     invalid = InputError("The cursor is not one that crosslens gave out.")
     try:
         data = base64.urlsafe_b64decode(f"{query.cursor}==")
-        of_ranking, of_query, score, part, newest, shown, truncated, pins = _HEADER.unpack_from(
+        of_ranking, of_query, score, part, shown, truncated, pins, shards = _HEADER.unpack_from(
             data
         )
-        pinned = np.frombuffer(data, _PIN, pins, _HEADER.size)
-        vector = np.frombuffer(data[_HEADER.size + pinned.nbytes : -4], "<f2").astype(np.float32)
+        newest = np.frombuffer(data, "<i8", shards, _HEADER.size)
+        pinned = np.frombuffer(data, _PIN, pins, start := _HEADER.size + newest.nbytes)
+        vector = np.frombuffer(data[start + pinned.nbytes : -4], "<f2").astype(np.float32)
     except (ValueError, struct.error):
         raise invalid from None
     if data[-4:] != _checksum(data[:-4]) or shown < 0 or not np.isfinite(vector).all():
@@ -54,11 +63,13 @@ def read_cursor(ranking: str, query: Query, dimension: int) -> Cursor:
     expected_ranking, expected_query = _digests(ranking, query)
     if of_ranking != expected_ranking or len(vector) != dimension:
         raise CursorExpiredError(
-            "The cursor has expired: the collection was rebuilt. Search again."
+            "The cursor has expired: the collection or its model has changed. Search again."
         )
     if of_query != expected_query:
         raise InputError("The cursor belongs to another query; only k may change between pages.")
-    return Cursor(vector, truncated, newest, tuple(pinned.tolist()), shown, score, part)
+    return Cursor(
+        vector, truncated, tuple(newest.tolist()), tuple(pinned.tolist()), shown, score, part
+    )
 
 
 def _digests(ranking: str, query: Query) -> tuple[bytes, bytes]:

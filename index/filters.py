@@ -16,6 +16,8 @@ from crosslens.index.vectors import Integers
 MAX_CONDITIONS = 64
 MAX_VALUES = 10_000
 
+FieldTypes = dict[str, list[str]]
+
 _COMPARISONS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 _OPPOSITES = {"ne": "eq", "nin": "in"}
 _OPERATORS = ("eq", "in", *_OPPOSITES, *_COMPARISONS, "prefix", "contains", "exists", "not")
@@ -55,16 +57,19 @@ def _negated(conditions: Sequence[_Condition]) -> _Condition:
 class Filter:
     """All of a filter's conditions must hold. One on a list holds if it does for any element."""
 
-    def __init__(self, db: Connection, conditions: dict[str, Any]) -> None:
-        self._db = db
+    def __init__(
+        self, db: Connection, conditions: dict[str, Any], fields: FieldTypes | None = None
+    ) -> None:
+        """In a shard, `fields` are those of the whole collection, some of which it may lack."""
+        self._db, self._fields = db, fields
         self._counts = {"conditions": 0, "values": 0}
         self._conditions: list[_Condition] = []
         known = field_ids(db)
         for name, wanted in conditions.items():
-            if name not in known:
-                names = ", ".join(list(known)[:100]) or "none yet"
+            if name not in (fields or known):
+                names = ", ".join(list(fields or known)[:100]) or "none yet"
                 raise InputError(f"No item has a field {name!r}; the fields are: {names}.")
-            self._conditions += self._compile(name, known[name], wanted)
+            self._conditions += self._compile(name, known.get(name, -1), wanted)
         self.key = json.dumps(conditions, sort_keys=True)
 
     def items(self, limit: int = -1) -> Integers:
@@ -115,7 +120,8 @@ class Filter:
             wanted = {"in" if isinstance(wanted, list) else "eq": wanted}
         if not wanted:
             raise InputError(f"The filter on {name!r} has no operator.")
-        in_field, types = _Sql(f"field = {field}"), types_in(self._db, field)
+        in_field = _Sql(f"field = {field}")
+        types = self._fields[name] if self._fields else types_in(self._db, field)
         bounds = []
         for operator, operand in wanted.items():
             self._spend("conditions", 1, MAX_CONDITIONS)

@@ -16,7 +16,8 @@ from crosslens.index.entries import Entry
 from crosslens.index.maintenance import update_indexes
 from crosslens.index.query import Query
 from crosslens.index.query_vectors import EncodedQuery
-from crosslens.index.search import retrieve
+from crosslens.index.search import first_page
+from crosslens.index.shelf_scope import ShelfScope
 from crosslens.index.shelves import Mask
 from crosslens.index.vectors import Integers
 from crosslens.index.views import View, Views
@@ -55,8 +56,9 @@ class Gallery:
         fields = {modality: "", "target": target, "k": k, "filter": wanted, **more}
         query = Query.model_construct(**fields)
         encoded = EncodedQuery({modality: vector}, thumbnails=[thumbnail])
-        page, _ = retrieve(self.db, self.view, self.model, query, encoded)
-        return page.positions[:k]
+        scope = ShelfScope(self.db, self.view, target, wanted)
+        page, _ = first_page(scope, self.model, query, encoded, encoded.subject())
+        return self.view.shelves[target].find(page.parts[:k])[0]
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from crosslens.index.catalogue import Catalogue, Connection, scalar
 from crosslens.index.contents import stored_contents
 from crosslens.index.entries import Preparer
 from crosslens.index.fields import merged
-from crosslens.index.filters import Filter
+from crosslens.index.filters import FieldTypes, Filter
 from crosslens.index.validation import FileBytes, JsonObject, Request, Text
 from crosslens.index.writer import writing
 from crosslens.models.model import Model
@@ -114,8 +114,8 @@ def numbered_items(db: Connection, numbers: Sequence[int]) -> list[Item]:
     return [found[number] for number in numbers if number in found]
 
 
-def list_items(db: Connection, listing: Listing) -> ItemPage:
-    passing = Filter(db, listing.filter or {}).following(
+def list_items(db: Connection, listing: Listing, fields: FieldTypes | None = None) -> ItemPage:
+    passing = Filter(db, listing.filter or {}, fields).following(
         int(listing.cursor or 0), listing.limit + 1
     )
     items = _read(db, "number", passing[: listing.limit].tolist())

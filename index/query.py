@@ -56,9 +56,6 @@ class Query(Request):
     collapse: bool = Field(False, description="Show only the best of each set of near-duplicates.")
     cursor: str | None = Field(None, min_length=1, description="The previous `next_cursor`.")
 
-    def is_only(self, name: str) -> bool:
-        return self.given == [name] and not self.avoid
-
     @property
     def given(self) -> list[str]:
         return [name for name in _KINDS_OF_QUERY if getattr(self, name) is not None]

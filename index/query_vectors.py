@@ -8,18 +8,21 @@ from PIL import Image
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.pictures import make_thumbnail
-from crosslens.index.catalogue import MODALITY, Connection, Kind
-from crosslens.index.contents import thumbnails_of
+from crosslens.index.catalogue import MODALITY
 from crosslens.index.frames import clip_moments
 from crosslens.index.query import Query
+from crosslens.index.scopes import Scope, Subject
 from crosslens.index.sketch_search import fitted_to_corpus
 from crosslens.index.stages import stage
-from crosslens.index.vectors import Integers
-from crosslens.index.views import View
 from crosslens.models.arrays import Modality, Vectors, unit
 from crosslens.models.model import Model, Thumbnails
 
-_FRAMES_OF_A_LIKED_VIDEO = 16
+_MODALITIES: dict[str, Modality | None] = {
+    "image": "image",
+    "sketch": "sketch",
+    "vector": None,
+    "text": "text",
+}
 
 
 @dataclass
@@ -31,23 +34,9 @@ class EncodedQuery:
     thumbnails: Thumbnails = ()
     """Of the picture or the clip's frames, for a model that reads them."""
 
-
-@dataclass(frozen=True)
-class Parts:
-    """What an id stands for: a picture, a text, or a video's frames."""
-
-    kind: Kind
-    ids: Integers
-    rows: Integers
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What a query is mainly about: its picture, sketch, clip, item or vector, else its words."""
-
-    modality: Modality | None
-    vectors: Vectors
-    thumbnails: Thumbnails = ()
+    def subject(self) -> Subject:
+        name = next(name for name in _MODALITIES if name in self.vectors)
+        return Subject(_MODALITIES[name], np.atleast_2d(self.vectors[name]), self.thumbnails)
 
 
 def encode_query(model: Model, query: Query) -> EncodedQuery:
@@ -83,26 +72,8 @@ def _pictures(model: Model, query: Query) -> tuple[str, list[Image.Image]]:
     return "", []
 
 
-def subject_of(
-    db: Connection, view: View, model: Model, encoded: EncodedQuery, liked: Parts | None
-) -> Subject:
-    if liked:
-        step = -(-len(liked.ids) // _FRAMES_OF_A_LIKED_VIDEO)
-        thumbnails = thumbnails_of(db, liked.ids[::step].tolist()) if model.reads_thumbnails else ()
-        vectors = view.generation.backbone.read(liked.rows[::step])
-        return Subject(MODALITY[liked.kind], vectors, thumbnails)
-    modalities: dict[str, Modality | None] = {
-        "image": "image",
-        "sketch": "sketch",
-        "vector": None,
-        "text": "text",
-    }
-    name = next(name for name in modalities if name in encoded.vectors)
-    return Subject(modalities[name], np.atleast_2d(encoded.vectors[name]), encoded.thumbnails)
-
-
 def query_vector(
-    view: View, model: Model, query: Query, encoded: EncodedQuery, subject: Subject
+    scope: Scope, model: Model, query: Query, encoded: EncodedQuery, subject: Subject
 ) -> Vectors:
     """A weighted sum of the query's parts, so that a result's score is the sum of theirs."""
     target = MODALITY[query.target]
@@ -113,26 +84,9 @@ def query_vector(
     main = model.query(subject.modality, target, subject.vectors, subject.thumbnails)
     main = unit(main.mean(axis=0))
     if subject.modality == "sketch":
-        main = fitted_to_corpus(main, view.shelves[query.target])
+        main = fitted_to_corpus(main, scope)
     if "text" in encoded.vectors and len(query.given) > 1:
         main = (1 - query.text_weight) * main + query.text_weight * words("text")
     if "avoid" in encoded.vectors:
         main = main - query.avoid_weight * words("avoid")
     return unit(main)
-
-
-def find_parts(db: Connection, view: View, result_id: str) -> Parts | None:
-    """An item's picture, frames or text, or for `ID#N` the Nth caption of item ID."""
-    select = """SELECT kind, parts.id, row FROM items JOIN parts ON item = number
-        JOIN vectors USING (content) WHERE items.id = ? AND store = ? AND {}
-        ORDER BY kind = 'text', position"""
-    store = view.generation.store
-    own = select.format("(position = 0 OR kind = 'video')")
-    if not (found := db.execute(own, [result_id, store]).fetchall()):
-        item_id, _, position = result_id.rpartition("#")
-        caption = select.format("kind = 'text' AND CAST(position AS TEXT) = ?")
-        found = db.execute(caption, [item_id, store, position]).fetchall()
-    if not found:
-        return None
-    kind = found[0][0]
-    return Parts(kind, *np.array([row[1:] for row in found if row[0] == kind]).T)

@@ -1,82 +1,49 @@
-"""Rank a shelf under a filter, and cut out the page that a cursor asks for."""
+"""Cut the page that a cursor asks for out of a scope's ranking."""
 
 import numpy as np
 
 from crosslens.index.cursors import Cursor
-from crosslens.index.filters import Filter
 from crosslens.index.query import Query
-from crosslens.index.shelves import EXACT_LIMIT, Mask, Ranker, Ranking, Selection, Shelf
+from crosslens.index.scopes import Hits, Scope, Subject, merged_hits
+from crosslens.index.shelves import Mask
 from crosslens.index.vectors import Integers
-from crosslens.index.views import View
 from crosslens.models.arrays import Vectors
 from crosslens.models.match_strength import RESULTS_JUDGED
 
 DUPLICATE_COSINE = 0.95
-_REMEMBERED_FILTERS = 16
 
 
-def ranker(shelf: Shelf, passes: Filter | None) -> Ranker:
-    """Few items pass: score them all. Many do: sift the best, or else search only among them."""
-
-    def remember(selection: Selection) -> Selection:
-        assert passes
-        if len(shelf.selections) >= _REMEMBERED_FILTERS:
-            shelf.selections.clear()
-        return shelf.selections.setdefault(passes.key, selection)
-
-    selection = shelf.selections.get(passes.key) if passes else shelf.everything
-    if passes and not selection and len(items := passes.items(EXACT_LIMIT + 1)) <= EXACT_LIMIT:
-        selection = remember(shelf.of_items(items, exact=True))
-
-    def rank(vector: Vectors, count: int) -> Ranking:
-        nonlocal selection
-        if not selection:
-            assert passes
-            best = shelf.rank(vector, 4 * count, shelf.everything)
-            items = shelf.items[best.positions]
-            best = best.where(np.isin(items, passes.among(items)))
-            if len(best.positions) >= count:
-                return best
-            selection = remember(shelf.of_items(passes.items(), exact=False))
-        return shelf.rank(vector, count, selection)
-
-    return rank
-
-
-def next_page(view: View, rank: Ranker, query: Query, cursor: Cursor, without: Integers) -> Ranking:
+def next_page(scope: Scope, query: Query, cursor: Cursor, subject: Subject | None) -> Hits:
     """What follows the cursor: more than k parts, or else all that there are."""
-    shelf, last_score = view.shelves[query.target], np.float32(cursor.last_score)
-    count = max(cursor.shown + query.k, RESULTS_JUDGED) + 1 + len(without)
+    last_score, own = np.float32(cursor.last_score), subject.parts if subject else ()
+    count = max(cursor.shown + query.k, RESULTS_JUDGED) + 1 + len(own)
     while True:
-        ranking = _with_pinned(shelf, rank(cursor.vector, count + len(cursor.pinned)), cursor)
-        parts = shelf.parts[ranking.positions]
-        ranking = ranking.where((parts <= cursor.newest_part) & ~np.isin(parts, without))
+        hits = _with_pinned(scope, scope.rank(cursor.vector, count + len(cursor.pinned)), cursor)
+        if own:
+            hits = hits[~np.isin(hits.parts, own)]
+        if newest := cursor.newest_parts:
+            hits = hits[hits.parts <= np.take(newest, hits.parts % len(newest))]
         if query.target == "video":
-            ranking = ranking.where(_first_of_each(shelf.items[ranking.positions]))
-        finished = ranking.complete
+            hits = hits[_first_of_each(hits.items)]
+        finished = hits.complete
         if query.min_score is not None:
-            good_enough = ranking.scores >= np.float64(query.min_score)
-            ranking, finished = ranking.where(good_enough), finished or not good_enough.all()
+            good_enough = hits.scores >= np.float64(query.min_score)
+            hits, finished = hits[good_enough], finished or not good_enough.all()
         if query.collapse:
-            vectors = view.generation.backbone.read(shelf.rows[ranking.positions])
-            ranking = ranking.where(_distinct(vectors))
-        tied = (ranking.scores == last_score) & (shelf.parts[ranking.positions] > cursor.last_part)
-        ranking = ranking.where((ranking.scores < last_score) | tied)
-        if finished or len(ranking.positions) > query.k:
-            return ranking
+            hits = hits[_distinct(scope.vectors(hits.parts))]
+        tied = (hits.scores == last_score) & (hits.parts > cursor.last_part)
+        hits = hits[(hits.scores < last_score) | tied]
+        if finished or len(hits) > query.k:
+            return hits
         count *= 4
 
 
-def _with_pinned(shelf: Shelf, ranking: Ranking, cursor: Cursor) -> Ranking:
+def _with_pinned(scope: Scope, hits: Hits, cursor: Cursor) -> Hits:
     if not cursor.pinned:
-        return ranking
-    parts, scores = (np.array(column) for column in zip(*cursor.pinned, strict=True))
-    positions, present = shelf.find(parts)
-    rest = ranking.where(~np.isin(shelf.parts[ranking.positions], parts))
-    positions = np.concatenate([positions, rest.positions])
-    scores = np.concatenate([scores[present], rest.scores], dtype=np.float32)
-    order = np.lexsort((positions, -scores))
-    return Ranking(positions[order], scores[order], ranking.complete)
+        return hits
+    parts, scores = zip(*cursor.pinned, strict=True)
+    pinned = scope.pinned(np.array(parts), np.array(scores, np.float32))
+    return merged_hits([pinned, hits[~np.isin(hits.parts, parts)]])
 
 
 def _first_of_each(items: Integers) -> Mask:

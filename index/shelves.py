@@ -5,7 +5,6 @@ since are scored exactly, and those removed since are masked. Every score that l
 exact: FAISS only proposes candidates.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -37,9 +36,6 @@ class Ranking:
 
     def where(self, keep: Mask) -> "Ranking":
         return Ranking(self.positions[keep], self.scores[keep], self.complete)
-
-
-Ranker = Callable[[Vectors, int], Ranking]
 
 
 class Selection:

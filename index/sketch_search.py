@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from crosslens.index.cursors import Cursor
-from crosslens.index.shelves import Ranker, Shelf
+from crosslens.index.scopes import Scope
+from crosslens.index.shelves import Shelf
 from crosslens.index.vectors import VectorFile
 from crosslens.models.arrays import Vectors, times, unit
 from crosslens.models.statistics import damping, neighbour_residuals
@@ -32,34 +33,33 @@ def corpus_statistics(backbone: VectorFile, shelf: Shelf) -> dict[str, Vectors]:
     return {"mean": sample.mean(axis=0), "damping": damping(neighbour_residuals(sample), shrinkage)}
 
 
-def fitted_to_corpus(vector: Vectors, shelf: Shelf) -> Vectors:
+def fitted_to_corpus(vector: Vectors, scope: Scope) -> Vectors:
     """A sketch says nothing of pose, light or background, so those should not rank its results."""
-    if not shelf.index or (matrix := shelf.index.arrays.get("damping")) is None:
+    if (matrix := scope.statistics().get("damping")) is None:
         return vector
     own, latent = np.split(vector, [len(matrix)])
     return np.concatenate([unit(times(own, matrix)) * np.linalg.norm(own), latent])
 
 
-def expanded(cursor: Cursor, backbone: VectorFile, shelf: Shelf, rank: Ranker) -> Cursor:
+def expanded(cursor: Cursor, scope: Scope) -> Cursor:
     """Pin the ten best photos where they are, and rank the rest by likeness to them as well.
 
     Moving the best ones too would gain more, but would bury a photo that is the only match.
     """
-    if not shelf.index or "mean" not in (statistics := shelf.index.arrays):
+    if not (statistics := scope.statistics()):
         return cursor
-    best = rank(cursor.vector, 2 * PINNED + 1)
-    if len(best.positions) <= PINNED or best.scores[PINNED] <= 0:
+    best = scope.rank(cursor.vector, 2 * PINNED + 1)
+    if len(best) <= PINNED or best.scores[PINNED] <= 0:
         return cursor
-    anchors = best.positions[:PINNED]
-    photos = backbone.read(shelf.rows[anchors]) - statistics["mean"]
-    vector, width = cursor.vector.copy(), backbone.dimension
+    anchors = best[:PINNED]
+    photos = scope.vectors(anchors.parts) - statistics["mean"]
+    vector, width = cursor.vector.copy(), photos.shape[1]
     common = unit(times(photos, statistics["damping"])).mean(axis=0)
     vector[:width] += _EXPANSION * np.linalg.norm(vector[:width]) * common
-    rest = rank(vector, 2 * PINNED + 1)
-    leader = rest.scores[~np.isin(rest.positions, anchors)].max(initial=0)
+    rest = scope.rank(vector, 2 * PINNED + 1)
+    leader = rest.scores[~np.isin(rest.parts, anchors.parts)].max(initial=0)
     if leader <= 0:
         return cursor
     # Scaled so that scores carry on downwards from the pinned ones.
     vector *= 0.998 * best.scores[PINNED] / leader
-    pinned = zip(shelf.parts[anchors].tolist(), best.scores[:PINNED].tolist(), strict=True)
-    return replace(cursor, vector=vector, pinned=tuple(pinned))
+    return replace(cursor, vector=vector).pinning(anchors.parts, anchors.scores)

@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class View:
+    name: str
+    """Stands for the collection and its model."""
     version: int
     generation: Generation
     shelves: dict[Kind, Shelf]
@@ -97,7 +99,12 @@ def view_of(
         if not shelf or current != (description, generation.gallery.path):
             shelf = _from_file(catalogue, generation, description, allow_missing)
         shelves[kind] = _caught_up(shelf, db, generation, kind, up_to_part)
-    return View(scalar(db, "SELECT version FROM collection"), generation, shelves)
+    return View(
+        f"{catalogue.uuid} {generation.id}",
+        scalar(db, "SELECT version FROM collection"),
+        generation,
+        shelves,
+    )
 
 
 def last_part(db: Connection) -> int:

@@ -30,7 +30,7 @@ def test_index_search_and_info(source, tiny, tiny_folder):
     )
     assert len(crosslens_json("search", inside, "--sketch", strokes)["results"]) == 2
     about = crosslens_json("info", inside)
-    assert (about["pictures"], about["texts"], about["format_version"]) == (2, 1, 1)
+    assert (about["pictures"], about["texts"], about["format_version"]) == (2, 1, 2)
     assert about["last_run"]["skipped"] == {"c.jpg": "The file is empty."}
 
 

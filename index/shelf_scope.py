@@ -1,0 +1,134 @@
+"""The scope of a query in one collection: a shelf, and the catalogue at the same moment."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from crosslens.index.catalogue import MODALITY, Connection, Kind
+from crosslens.index.contents import thumbnails_of
+from crosslens.index.fields import merged
+from crosslens.index.filters import FieldTypes, Filter
+from crosslens.index.items import LOOKS_OF_ITEM
+from crosslens.index.query import Result
+from crosslens.index.scopes import Hits, Subject
+from crosslens.index.shelves import EXACT_LIMIT, Ranking, Selection
+from crosslens.index.vectors import Integers
+from crosslens.index.views import View
+from crosslens.models.arrays import Vectors
+
+_REMEMBERED_FILTERS = 16
+_FRAMES_OF_A_LIKED_VIDEO = 16
+
+
+class ShelfScope:
+    def __init__(
+        self,
+        db: Connection,
+        view: View,
+        kind: Kind,
+        conditions: dict[str, Any] | None,
+        fields: FieldTypes | None = None,
+    ) -> None:
+        self._db, self._generation, self._shelf = db, view.generation, view.shelves[kind]
+        self.name, self.newest_parts = view.name, (self._shelf.last_part,)
+        self._filter = Filter(db, conditions, fields) if conditions else None
+        self._selection = self._first_selection()
+
+    def statistics(self) -> dict[str, Vectors]:
+        arrays = self._shelf.index.arrays if self._shelf.index else {}
+        return {name: arrays[name] for name in ("mean", "damping") if name in arrays}
+
+    def rank(self, vector: Vectors, count: int) -> Hits:
+        """Few items pass: score them all. Many do: sift the best, or else search among them."""
+        shelf = self._shelf
+        if not self._selection:
+            assert self._filter
+            best = self._hits(shelf.rank(vector, 4 * count, shelf.everything))
+            if len(best := best[np.isin(best.items, self._filter.among(best.items))]) >= count:
+                return best
+            self._selection = self._remembered(shelf.of_items(self._filter.items(), exact=False))
+        return self._hits(shelf.rank(vector, count, self._selection))
+
+    def pinned(self, parts: Integers, scores: Vectors) -> Hits:
+        positions, present = self._shelf.find(parts)
+        return self._hits(Ranking(positions, scores[present], complete=True))
+
+    def vectors(self, parts: Integers) -> Vectors:
+        """Zeros for a part that has gone, as one can between two calls to a shard."""
+        positions, present = self._shelf.find(parts)
+        vectors = np.zeros((len(parts), self._generation.backbone.dimension), np.float32)
+        vectors[present] = self._generation.backbone.read(self._shelf.rows[positions])
+        return vectors
+
+    def liked(self, result_id: str, with_thumbnails: bool) -> Subject | None:
+        item_id, _, position = result_id.rpartition("#")
+        found = self._parts("(position = 0 OR kind = 'video')", result_id) or self._parts(
+            "kind = 'text' AND CAST(position AS TEXT) = ?", item_id, position
+        )
+        if not found:
+            return None
+        kind = found[0][0]
+        parts, rows = np.array([each[1:] for each in found if each[0] == kind]).T
+        step = -(-len(parts) // _FRAMES_OF_A_LIKED_VIDEO)
+        thumbnails = thumbnails_of(self._db, parts[::step].tolist()) if with_thumbnails else ()
+        vectors = self._generation.backbone.read(rows[::step])
+        return Subject(MODALITY[kind], vectors, thumbnails, tuple(parts.tolist()))
+
+    def results(self, hits: Hits) -> list[Result]:
+        rows = self._db.execute(
+            f"""SELECT wanted.key, items.id, number, source_metadata, user_metadata, text,
+                parts.position, parts.time, {LOOKS_OF_ITEM}
+            FROM json_each(?) AS wanted CROSS JOIN parts ON parts.id = wanted.value
+            JOIN items ON number = parts.item JOIN contents ON contents.id = parts.content
+            ORDER BY wanted.key""",
+            [json.dumps(hits.parts.tolist())],
+        )
+        scores, results = hits.scores.tolist(), []
+        for place, item_id, number, from_source, from_user, text, position, time, *looks in rows:
+            version, kind = looks
+            is_caption = text is not None and kind is not None
+            results.append(
+                Result(
+                    id=f"{item_id}#{position}" if is_caption else item_id,
+                    score=scores[place],
+                    number=number,
+                    metadata=merged(json.loads(from_source), json.loads(from_user)),
+                    picture_version=version,
+                    is_video=kind == "video",
+                    text=text,
+                    time=time,
+                    item=item_id if is_caption else None,
+                )
+            )
+        return results
+
+    def _hits(self, ranking: Ranking) -> Hits:
+        shelf, positions = self._shelf, ranking.positions
+        return Hits(
+            shelf.parts[positions], shelf.items[positions], ranking.scores, ranking.complete
+        )
+
+    def _first_selection(self) -> Selection | None:
+        if not self._filter:
+            return self._shelf.everything
+        if selection := self._shelf.selections.get(self._filter.key):
+            return selection
+        items = self._filter.items(EXACT_LIMIT + 1)
+        if len(items) > EXACT_LIMIT:
+            return None
+        return self._remembered(self._shelf.of_items(items, exact=True))
+
+    def _remembered(self, selection: Selection) -> Selection:
+        assert self._filter
+        if len(self._shelf.selections) >= _REMEMBERED_FILTERS:
+            self._shelf.selections.clear()
+        return self._shelf.selections.setdefault(self._filter.key, selection)
+
+    def _parts(self, condition: str, item_id: str, *more: str) -> list[tuple[Kind, int, int]]:
+        return self._db.execute(
+            f"""SELECT kind, parts.id, row FROM items JOIN parts ON item = number
+            JOIN vectors USING (content) WHERE items.id = ? AND store = ? AND {condition}
+            ORDER BY kind = 'text', position""",
+            [item_id, self._generation.store, *more],
+        ).fetchall()
