@@ -166,7 +166,7 @@ def cost(data: Path) -> None:
     print_header("Flickr8k bundle", "Time")
     print_row("Training on 2,000 pictures", f"{time.perf_counter() - started:.0f} s")
     assert bundle
-    blend = Blend(latent=0.1, familiarity=0.01, hubness=0.5, rerank=0.01, gate=(0, 5))
+    blend = Blend(latent=0.1, familiarity=0.01, hubness=0.5, rerank=0.01, gate=(1, 10))
     manifest = bundle.manifest.model_copy(update={"blends": {"text>image": blend}})
     model = serving(Bundle(manifest, Heads(bundle.heads.tensors | Itm(training).tensors())))
     texts, pictures = training["text"].vectors[:200], training["image"].vectors

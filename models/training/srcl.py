@@ -58,7 +58,7 @@ def masking_log_weights(similarity: Tensor, positive: Tensor, rate: float) -> Te
     counts = (rate * (~positive).sum(dim=1, keepdim=True)).round()
     most_similar = similarity.masked_fill(positive, -torch.inf).topk(int(counts.max())).indices
     masked = torch.arange(most_similar.shape[1], device=counts.device) < counts
-    return torch.zeros_like(similarity).scatter_(1, most_similar, _LOG_OF_ZERO * masked)
+    return _LOG_OF_ZERO * torch.zeros_like(positive).scatter_(1, most_similar, masked)
 
 
 class Encoders(nn.Module, ABC):

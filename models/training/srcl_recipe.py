@@ -14,7 +14,7 @@ from crosslens.models.bundles import CROSS_MODAL, TRAINED_PICTURES, Blend, Bundl
 from crosslens.models.examples import Dataset
 from crosslens.models.training.loop import Record
 from crosslens.models.training.options import SrclOptions
-from crosslens.models.training.pairs import Fold, has_classes, paired, split_pairs
+from crosslens.models.training.pairs import Fold, has_classes, owners_of, paired, split_pairs
 from crosslens.models.training.srcl_runs import Runs, Tensors
 from crosslens.models.training.srcl_validation import Trial, choose_blend, gain, mean_figures
 from crosslens.models.training.tower_tuning import FrozenTowers
@@ -58,14 +58,14 @@ def fit_srcl(
     blends = {}
     if folds:
         heads = [
-            Heads(each | _anchors(fold.training) | runs.fusion(f"fold {n}", fold.training))
+            Heads(each | anchors_of(fold.training) | runs.fusion(f"fold {n}", fold.training))
             for n, (fold, each) in enumerate(zip(folds, fold_tensors, strict=True), 1)
         ]
         blends, report["validation"] = _blends(folds, heads, before, by_class)
         if not any(blend.latent for blend in blends.values()):
             tensors = {}
         if blends:
-            tensors |= _anchors(data)
+            tensors |= anchors_of(data)
         if any(blend.rerank for blend in blends.values()):
             tensors |= runs.fusion("final", data)
     elif not towers:
@@ -129,14 +129,14 @@ def _tower_share(
     return share, encoded(share, "training", folds) if share else folds
 
 
-def _anchors(data: Dataset) -> Tensors:
+def anchors_of(data: Dataset) -> Tensors:
     random, samples = np.random.default_rng(0), {}
     for modality, each in data.items():
-        distinct = np.unique(each.hashes, return_index=True)[1]
-        samples[modality] = each.where(random.permutation(distinct)[:MOST_ANCHORS])
-    tensors = {}
-    for modality, other in CROSS_MODAL:
-        own, others = samples[modality], samples[other]
-        made = anchor_tensors(own.vectors, own.pictures, others.vectors, others.pictures)
-        tensors |= {f"anchors.{modality}.{name}": each for name, each in made.items()}
-    return tensors
+        rows = random.permutation(np.unique(each.hashes, return_index=True)[1])[:MOST_ANCHORS]
+        pictures = owners_of(data)[rows] if modality == "text" else rows
+        samples[modality] = each.vectors[rows], pictures
+    return {
+        f"anchors.{modality}.{name}": tensor
+        for modality, other in CROSS_MODAL
+        for name, tensor in anchor_tensors(*samples[modality], *samples[other]).items()
+    }

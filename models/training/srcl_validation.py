@@ -21,7 +21,7 @@ from crosslens.models.metrics import Hits, Values, average_precision, bootstrap_
 from crosslens.models.training.pairs import Fold, owners_of
 
 ALLOWED_LOSS = 0.005
-GATES = ((10, 50), (2, 50), (1, 25), (0, 5))
+GATES = ((10, 50), (2, 50), (1, 25), (1, 10))
 LATENT_SHARES = (0.02, 0.04, 0.08, 0.15, 0.25, 0.4, 0.7)
 FAMILIARITY_SHARES = (0, 0.075, 0.15)
 """Of the latent share."""
