@@ -8,6 +8,8 @@ from typing import Any
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from crosslens.corpus.shares import parse_share
+
 Metadata = dict[str, Any]
 
 
@@ -20,6 +22,8 @@ class SourceOptions(BaseModel, frozen=True, extra="forbid"):
     """The folder that a table's file names refer to, where that is not the table's own."""
     caption_column: str | None = None
     day_first: bool | None = None
+    shard: str | None = None
+    """As "I/N": the collection takes only the items that `shard_of` gives to shard I of N."""
 
     def updated(self, changes: dict[str, Any]) -> "SourceOptions":
         """None keeps an option. Patterns add to the old ones, and `!PATTERN` drops one."""
@@ -30,6 +34,8 @@ class SourceOptions(BaseModel, frozen=True, extra="forbid"):
         changes["exclude"] = tuple(dict.fromkeys(kept))
         if "pictures" in changes:
             changes["pictures"] = str(Path(changes["pictures"]).resolve())
+        if "shard" in changes:
+            changes["shard"] = "{}/{}".format(*parse_share(changes["shard"]))
         return SourceOptions(**self.model_dump() | changes)
 
 

@@ -14,7 +14,9 @@ _NAMED_SKIPS = 200
 
 
 def reading_options(options: Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in SourceOptions.model_fields}
+    return {
+        name: each for name, each in vars(options).items() if name in SourceOptions.model_fields
+    }
 
 
 def index(options: Namespace) -> None:

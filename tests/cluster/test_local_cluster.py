@@ -1,0 +1,45 @@
+import subprocess
+import sys
+
+from cluster.harness import attempts_to_leave, listening_addresses, loopback_only
+
+from support import eventually
+
+_DRIVER = """
+import sys
+from crosslens.index.cluster import connect
+with connect(sys.argv[1]):
+    import ray
+    print(ray.get(ray.remote(lambda: "working").remote()), len(ray.nodes()), flush=True)
+    input()
+"""
+
+
+def driver(address):
+    command = [sys.executable, "-P", "-c", _DRIVER, address]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def test_a_local_cluster_listens_on_loopback_and_calls_no_one():
+    with loopback_only():
+        # An address that Ray would take for the machine's own, on a bridge that leads nowhere.
+        for step in (
+            "link add office type bridge",
+            "address add 192.0.2.1/24 dev office",
+            "link set office up",
+        ):
+            subprocess.run(["ip", *step.split()], check=True)
+        with driver("local") as process:
+            assert process.stdout.readline() == "working 1\n"
+            assert listening_addresses() == {"127.0.0.1", "[::ffff:127.0.0.1]"}
+            process.communicate("\n")
+        assert process.returncode == 0
+        eventually(lambda: not listening_addresses())
+        assert attempts_to_leave() == 0
+
+
+def test_joining_a_cluster_calls_no_one(two_nodes):
+    with driver(two_nodes.address) as process:
+        assert process.stdout.readline() == "working 2\n"
+        process.communicate("\n")
+    assert attempts_to_leave() == 0
