@@ -20,12 +20,16 @@ from crosslens.index.stages import stage
 from crosslens.service.context import Context, InCollection
 from crosslens.service.keys import LINK_SECONDS
 from crosslens.service.lanes import Lane
-from crosslens.service.media_cache import MediaCache
+from crosslens.service.media_cache import Copy, MediaCache
 
 router = APIRouter(prefix="/v1/collections/{name}", tags=["media"])
 
 Number = Annotated[int, fastapi.Path(ge=0, lt=2**53)]
 Seconds = Annotated[float | None, Query(allow_inf_nan=False, description="For a video's frame.")]
+
+
+class _LargeFile(FileResponse):
+    chunk_size = 1 << 20  # Each chunk waits for a thread and for the event loop.
 
 
 def _answering(media_type: str) -> dict[str, Any]:
@@ -44,7 +48,9 @@ async def get_preview(context: InCollection, number: Number) -> Response:
     with suppress(NotFoundError, InputError):
         if not (original := await _original(context, number)).is_video:
             cache, lane = context.service.previews, context.lanes.preview
-            return await _copy(context, original, cache, lane, _write_preview)
+            copy = await _copy(context, original, cache, lane, _write_preview)
+            # Small enough to read here; FileResponse would wait for a thread several times.
+            return _jpeg(context, copy.path.read_bytes(), _caching(context))
     return await _thumbnail(context, number, None, "private, no-cache")
 
 
@@ -54,7 +60,9 @@ async def get_video(context: InCollection, number: Number) -> Response:
     original = await _original(context, number)
     if not (original.is_video and original.path):
         raise NotFoundError("There is no such video.")
-    return await _copy(context, original, context.service.videos, context.lanes.video, _write_video)
+    copy = await _copy(context, original, context.service.videos, context.lanes.video, _write_video)
+    headers = {"Cache-Control": _caching(context)}
+    return _LargeFile(copy.path, headers=headers, media_type=copy.media_type)
 
 
 @router.get("/originals/{number}", **_answering("*/*"))
@@ -72,7 +80,7 @@ async def get_original(context: InCollection, number: Number) -> Response:
         "Content-Disposition": f"attachment; filename*=utf-8''{quote(original.name, safe='')}",
     }
     if original.path:
-        return FileResponse(original.path, headers=headers, media_type=media_type)
+        return _LargeFile(original.path, headers=headers, media_type=media_type)
     content = await context.lanes.preview.run(context.request, original.read)
     return Response(content, headers=headers, media_type=media_type)
 
@@ -85,7 +93,10 @@ def _caching(context: Context) -> str:
 
 async def _thumbnail(context: Context, number: int, time: float | None, caching: str) -> Response:
     read = partial(context.collection.thumbnail, number, time)
-    jpeg = await context.lanes.read.run(context.request, read)
+    return _jpeg(context, await context.lanes.read.run(context.request, read), caching)
+
+
+def _jpeg(context: Context, jpeg: bytes, caching: str) -> Response:
     headers = {"ETag": f'"{zlib.crc32(jpeg):08x}"', "Cache-Control": caching}
     if context.request.headers.get("if-none-match") == headers["ETag"]:
         return Response(status_code=304, headers=headers)
@@ -103,11 +114,9 @@ async def _copy(
     cache: MediaCache,
     lane: Lane,
     write: Callable[[Original, Path], str],
-) -> Response:
+) -> Copy:
     make = partial(cache.make, original.stamp, partial(write, original))
-    copy = cache.find(original.stamp) or await lane.run(context.request, make)
-    headers = {"Cache-Control": _caching(context)}
-    return FileResponse(copy.path, headers=headers, media_type=copy.media_type)
+    return cache.find(original.stamp) or await lane.run(context.request, make)
 
 
 def _write_preview(original: Original, destination: Path) -> str:
