@@ -6,7 +6,6 @@ WORK keeps the copies and their collections, so a second run encodes nothing.
 """
 
 import argparse
-import json
 import shutil
 import time
 from itertools import combinations
@@ -31,7 +30,7 @@ def make_pictures(data: Path, half: str, count: int, folder: Path) -> None:
 
 
 def make_videos(data: Path, half: str, folder: Path) -> None:
-    """Each clip with three copies. A sidecar says where in the original each copy starts."""
+    """Each clip with three copies. A copy's name says at which ms of the original it starts."""
     random = np.random.default_rng(0)
     clips = [path for source in copies.clips_by_source(data, half) for path in source]
     for number, path in enumerate(clips):
@@ -39,7 +38,7 @@ def make_videos(data: Path, half: str, folder: Path) -> None:
         for edit in copies.VIDEO_EDITS[number % 2 :: 2]:
             copy = folder / f"{path.stem}.{edit}.mp4"
             start = copies.write_video_copy(path, edit, copy, random)
-            copy.with_suffix(".json").write_text(json.dumps({"start": start}))
+            copy.rename(folder / f"{path.stem}.{round(1000 * start)}.{edit}.mp4")
 
 
 def make_panels(data: Path, folder: Path) -> None:
@@ -63,7 +62,7 @@ def duplicates_in(folder: Path) -> Duplicates:
 
 def report(folder: Path, found: Duplicates) -> None:
     """Any two files in one group are a pair. It is right if they come from one original."""
-    names = sorted(path.name for path in folder.iterdir() if path.suffix != ".json")
+    names = sorted(path.name for path in folder.iterdir())
     true = {pair for pair in combinations(names, 2) if _original(pair[0]) == _original(pair[1])}
     pairs = {pair for group in found.pictures + found.videos for pair in combinations(group.ids, 2)}
     print(f"{len(pairs)} pairs found, {len(true)} true")
@@ -90,8 +89,8 @@ def _time_errors(folder: Path, found: Duplicates) -> list[float]:
                 [overlap.first, overlap.second], key=lambda each: _edit(each.id) == "original"
             )
             if original.id == f"{_original(copy.id)}.original.mp4":
-                known = collection.get(copy.id).metadata
-                start, end = known["start"], known["start"] + known["duration"]
+                start = int(copy.id.split(".")[1]) / 1000
+                end = start + collection.get(copy.id).metadata["duration"]
                 errors.append(max(abs(original.start - start), abs(original.end - end)))
     return errors
 

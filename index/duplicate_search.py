@@ -18,12 +18,16 @@ from crosslens.index.contents import thumbnails_of
 from crosslens.index.duplicates import Duplicates, Overlap, PictureGroup, Stretch, VideoGroup
 from crosslens.index.entries import Progress
 from crosslens.index.same_footage import Footage, Match, compare_footage
-from crosslens.index.same_picture import Thumbnail, Verdict, compare_pictures
+from crosslens.index.same_picture import Thumbnail, Verdict, compare_pictures, roughly_aligned
 from crosslens.index.shelves import Selection
 from crosslens.index.views import View, Views
 from crosslens.models.model import Model
 
-_PATIENCE = {Verdict.UNRELATED: 6, Verdict.LOOKALIKE: 20}
+_PICTURE_PATIENCE = {Verdict.UNRELATED: 12, Verdict.LOOKALIKE: 20}
+_VIDEO_PATIENCE = {Verdict.UNRELATED: 60, Verdict.LOOKALIKE: 20}
+"""Shared among a video's moments, since each is another chance to find the same copy."""
+_ALWAYS_COMPARED = 3
+"""Other neighbours' thumbnails must be alike first, which those of a moving camera may not be."""
 _FIRST_ASKED = 32
 _LARGE_GROUP = 32
 _OVERLAPS_A_MOMENT = 8
@@ -64,6 +68,7 @@ class _Finder:
         )
         """Each with the position of its first part on the shelf."""
         self._searched = self._shelf.of_items(items[firsts], exact=False)
+        self._thumbnail = lru_cache(512)(self._read_thumbnail)
         self._groups = DisjointSet(items.tolist())
         pairs = np.column_stack([items[firsts[same_as]], items])
         self._twins: list[list[int]] = pairs[pairs[:, 0] != items].tolist()
@@ -79,6 +84,10 @@ class _Finder:
 
     def _thumbnails(self, position: int) -> list[bytes | None]:
         return thumbnails_of(self._db, [int(self._shelf.parts[position])])
+
+    def _read_thumbnail(self, position: int) -> Thumbnail | None:
+        [jpeg] = self._thumbnails(position)
+        return Thumbnail(jpeg) if jpeg else None
 
     def _neighbours(self, position: int, among: Selection) -> Iterator[tuple[int, int]]:
         """The position and item of each part, nearest first, for as long as more are wanted."""
@@ -103,7 +112,6 @@ class _Pictures(_Finder):
         self.not_compared = 0
         self._passed: set[int] = set()
         """Copies that a long walk found. Their own walks would only go through each other again."""
-        self._thumbnail = lru_cache(512)(self._read_thumbnail)
 
     def visit(self, item: int) -> None:
         own = self._thumbnail(self.distinct[item])
@@ -116,8 +124,7 @@ class _Pictures(_Finder):
                 continue
             verdict = Verdict.COPY
             if not self._groups.connected(item, other):
-                theirs = self._thumbnail(position)
-                verdict = compare_pictures(own, theirs) if theirs else Verdict.UNRELATED
+                verdict = compare_pictures(own, self._thumbnail(position))
             if verdict is Verdict.COPY:
                 self._groups.merge(item, other)
                 copies.append(other)
@@ -125,14 +132,10 @@ class _Pictures(_Finder):
             if verdict is Verdict.UNRELATED:
                 unrelated_groups.add(self._groups[other])
             misses[verdict] += 1
-            if misses[verdict] == _PATIENCE[verdict]:
+            if misses[verdict] == _PICTURE_PATIENCE[verdict]:
                 break
         if len(copies) > _LARGE_GROUP:
             self._passed.update(copies)
-
-    def _read_thumbnail(self, position: int) -> Thumbnail | None:
-        [jpeg] = self._thumbnails(position)
-        return Thumbnail(jpeg) if jpeg else None
 
 
 class _Videos(_Finder):
@@ -149,8 +152,13 @@ class _Videos(_Finder):
     def visit(self, item: int) -> None:
         own = self._searched.mask & (self._shelf.items == item)
         others = Selection(self._shelf, self._searched.mask & ~own)
-        for position in np.flatnonzero(own).tolist():
-            self._walk(item, position, others)
+        positions = np.flatnonzero(own).tolist()
+        patience = {
+            verdict: max(misses // len(positions), _ALWAYS_COMPARED)
+            for verdict, misses in _VIDEO_PATIENCE.items()
+        }
+        for position in positions:
+            self._walk(item, position, others, patience)
 
     def overlaps(self, group: set[int]) -> list[Overlap]:
         def stretch(item: int, slots: range) -> Stretch:
@@ -164,16 +172,21 @@ class _Videos(_Finder):
             for match in sorted(matches, key=lambda each: each.first.start)
         ]
 
-    def _walk(self, item: int, position: int, others: Selection) -> None:
+    def _walk(
+        self, item: int, position: int, others: Selection, patience: dict[Verdict, int]
+    ) -> None:
         verdicts, tried = Counter[Verdict](), set()
         for theirs, other in islice(self._neighbours(position, others), _NEIGHBOURS_A_MOMENT):
             has_enough = verdicts[Verdict.COPY] >= _OVERLAPS_A_MOMENT
             if other in tried or (has_enough and self._groups.connected(item, other)):
                 continue
             tried.add(other)
-            verdict = self._compared(*sorted([(item, position), (other, theirs)]))
+            verdict = Verdict.UNRELATED
+            is_near = verdicts[Verdict.UNRELATED] < _ALWAYS_COMPARED
+            if is_near or roughly_aligned(self._thumbnail(position), self._thumbnail(theirs)):
+                verdict = self._compared(*sorted([(item, position), (other, theirs)]))
             verdicts[verdict] += 1
-            if verdicts[verdict] == _PATIENCE.get(verdict):
+            if verdicts[verdict] == patience.get(verdict):
                 return
 
     def _compare(self, one: tuple[int, int], other: tuple[int, int]) -> Verdict:

@@ -2,12 +2,14 @@
 
 import io
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 from scipy.ndimage import uniform_filter
 
 from crosslens.index.alignment import (
+    Alignment,
     Pixels,
     outline_of,
     refined,
@@ -41,17 +43,31 @@ class Thumbnail:
         self.outline = outline_of(self.grey)
 
 
-def compare_pictures(first: Thumbnail, second: Thumbnail) -> Verdict:
-    if not (first.outline and second.outline):
+class Rough(NamedTuple):
+    outer: Thumbnail
+    inner: Thumbnail
+    alignment: Alignment
+
+
+def roughly_aligned(first: Thumbnail | None, second: Thumbnail | None) -> Rough | None:
+    """Which of the two may be cut from the other, and where."""
+    if not (first and first.outline and second and second.outline):
+        return None
+    forward, first_outside = first.outline.best_window(second.outline)
+    backward, second_outside = second.outline.best_window(first.outline)
+    if max(forward, backward) < WORTH_ALIGNING:
+        return None
+    if forward >= backward:
+        return Rough(first, second, first_outside)
+    return Rough(second, first, second_outside)
+
+
+def compare_pictures(first: Thumbnail | None, second: Thumbnail | None) -> Verdict:
+    if not (rough := roughly_aligned(first, second)):
         return Verdict.UNRELATED
-    (score, rough), outer, inner, bounds = max(
-        (first.outline.best_window(second.outline), first, second, first.outline.box),
-        (second.outline.best_window(first.outline), second, first, second.outline.box),
-        key=lambda each: each[0][0],
-    )
-    if score < WORTH_ALIGNING:
-        return Verdict.UNRELATED
-    fit = refined(rough, outer.grey, inner.grey, bounds)
+    outer, inner, alignment = rough
+    assert outer.outline
+    fit = refined(alignment, outer.grey, inner.grey, outer.outline.box)
     shape = fit.shape(_GRID)
     greys = resample(outer.grey, fit.first, shape), resample(inner.grey, fit.second, shape)
     colours = resample(outer.colours, fit.first, _COLOUR_GRID)
