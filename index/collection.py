@@ -248,6 +248,12 @@ class Collection:
     def backup(self, destination: PathLike) -> None:
         maintenance.backup(self.catalogue, Path(destination))
 
+    def split(self, destination: PathLike, shards: int) -> None:
+        """Copy the items into that many collections inside a new folder, for serving on Ray."""
+        from crosslens.index.splitting import split
+
+        split(self.catalogue, self._live_model, Path(destination), shards)
+
     def compact(self) -> int:
         """Erase what deleted items left on disk, and return the bytes saved."""
         return maintenance.compact(self.catalogue, self._live_model)

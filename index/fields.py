@@ -101,5 +101,23 @@ def summarise_fields(db: Connection) -> dict[str, FieldSummary]:
     return summaries
 
 
+def joined_summaries(shards: list[dict[str, FieldSummary]]) -> dict[str, FieldSummary]:
+    def as_sqlite_sorts(value: Any) -> tuple[int, Any]:
+        return list(TYPE_RANGES).index(type_of(stored(value))), value
+
+    joined = {}
+    for name in sorted({name for shard in shards for name in shard}):
+        own = [shard[name] for shard in shards if name in shard]
+        values = {as_sqlite_sorts(value) for each in own for value in each.values or ()}
+        is_listed = all(each.values for each in own) and len(values) <= _LISTED_VALUES
+        joined[name] = FieldSummary(
+            types=[kind for kind in TYPE_RANGES if any(kind in each.types for each in own)],
+            minimum=min((each.minimum for each in own), key=as_sqlite_sorts),
+            maximum=max((each.maximum for each in own), key=as_sqlite_sorts),
+            values=[value for _, value in sorted(values)] if is_listed else None,
+        )
+    return joined
+
+
 def _shown(value: Stored) -> Any:
     return bool(value[0]) if isinstance(value, bytes) else value

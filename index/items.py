@@ -102,7 +102,15 @@ LOOKS_OF_ITEM = """
 
 
 def get_items(db: Connection, ids: Sequence[str]) -> list[Item]:
-    found = {item.id: item for item in _read(db, "id", ids)}
+    return in_order(existing_items(db, ids), ids)
+
+
+def existing_items(db: Connection, ids: Sequence[str]) -> list[Item]:
+    return _read(db, "id", ids)
+
+
+def in_order(items: list[Item], ids: Sequence[str]) -> list[Item]:
+    found = {item.id: item for item in items}
     if missing := [item_id for item_id in ids if item_id not in found]:
         raise NotFoundError(f"There is no item {missing[0]!r}.")
     return [found[item_id] for item_id in ids]

@@ -71,8 +71,15 @@ def update_indexes_of(
             _record(db, view, kind, description)
 
 
-def compact(catalogue: Catalogue, model: Callable[[], Model]) -> int:
-    """Rewrite everything without what was deleted, and return the bytes saved. Writes wait."""
+def compact(
+    catalogue: Catalogue,
+    model: Callable[[], Model],
+    statistics: dict[Kind, dict[str, Vectors]] | None = None,
+) -> int:
+    """Rewrite everything without what was deleted, and return the bytes saved. Writes wait.
+
+    `statistics` replace the corpus's own, for a shard that is to search as the whole did.
+    """
     before = _size(catalogue.folder)
     with catalogue.lock("refresh", 0, "A refresh"), replacing_files(catalogue):
         with catalogue.write() as db:
@@ -87,9 +94,8 @@ def compact(catalogue: Catalogue, model: Callable[[], Model]) -> int:
             view = load_view(catalogue, db, None)
             for kind, shelf in view.shelves.items():
                 if len(shelf.parts):
-                    _record(
-                        db, view, kind, _new_index(catalogue, view, kind, model, _recall_target(db))
-                    )
+                    given, target = (statistics or {}).get(kind), _recall_target(db)
+                    _record(db, view, kind, _new_index(catalogue, view, kind, model, target, given))
         with catalogue.connection() as db:
             db.execute("VACUUM")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -140,11 +146,17 @@ def _files_in_use(catalogue: Catalogue, db: Connection) -> set[Path]:
 
 
 def _new_index(
-    catalogue: Catalogue, view: View, kind: Kind, model: Callable[[], Model], target: float
+    catalogue: Catalogue,
+    view: View,
+    kind: Kind,
+    model: Callable[[], Model],
+    target: float,
+    statistics: dict[str, Vectors] | None = None,
 ) -> IndexDescription:
     probes = partial(_probes, catalogue, view, kind, model)
     shelf = view.shelves[kind]
-    statistics = corpus_statistics(view.generation.backbone, shelf) if kind != "text" else {}
+    if statistics is None:
+        statistics = corpus_statistics(view.generation.backbone, shelf) if kind != "text" else {}
     return update_index(catalogue.folder, kind, shelf, probes, target, statistics)
 
 

@@ -20,6 +20,7 @@ class Settings(BaseSettings):
 
     model: str | None = None
     runtime: Runtime = "openvino"
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")
     threads: int | None = Field(None, ge=1)
     cache: Path = user_cache_path("crosslens")
     host: str = "127.0.0.1"

@@ -11,7 +11,7 @@ from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 
 from crosslens.corpus.errors import InputError
-from crosslens.index.collection import Collection
+from crosslens.index.served import Served
 from crosslens.models.settings import Settings, load_settings
 from crosslens.service import (
     clip_retrieval_routes,
@@ -41,7 +41,7 @@ _ROUTES = (
 )
 
 
-def create_app(collections: Sequence[Collection], settings: Settings | None = None) -> FastAPI:
+def create_app(collections: Sequence[Served], settings: Settings | None = None) -> FastAPI:
     names = [collection.name for collection in collections]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two collections are named {repeated[0]!r}; rename one's folder.")
@@ -71,7 +71,7 @@ def _middleware(service: Service) -> list[Middleware]:
     """From the outside in."""
     settings = service.settings
     # Unknown to other origins' pages, and the same after a restart and on every replica.
-    public_secret = " ".join(sorted(each.catalogue.uuid for each in service.collections.values()))
+    public_secret = " ".join(sorted(each.uuid for each in service.collections.values()))
     cors = Middleware(
         CORSMiddleware,
         allow_origins=settings.allowed_origins,

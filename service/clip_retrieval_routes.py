@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from crosslens.corpus.errors import InputError, NotFoundError
 from crosslens.index import validation
-from crosslens.index.collection import Collection
+from crosslens.index.served import Served
 from crosslens.index.items import Item
 from crosslens.index.query import MAX_K, Query, Result
 from crosslens.service.bodies import documented_body, read_body
@@ -94,11 +94,11 @@ async def metadata(request: Request) -> Response:
     return await service_of(request).lanes.search.run(request, read)
 
 
-def _index(request: Request, name: str | None) -> Collection:
+def _index(request: Request, name: str | None) -> Served:
     return find_collection(request, name or next(iter(opened_collections(request)), ""))
 
 
-def _main_part(asked: KnnQuery, collection: Collection, hosts: list[str]) -> dict[str, Any]:
+def _main_part(asked: KnnQuery, collection: Served, hosts: list[str]) -> dict[str, Any]:
     if url := asked.url_to_fetch:
         # "More like this" sends a result's URL, whose vector we have.
         with suppress(InputError):
@@ -111,7 +111,7 @@ def _main_part(asked: KnnQuery, collection: Collection, hosts: list[str]) -> dic
     return {name: given[name]}
 
 
-def _rows(collection: Collection, results: list[Result], with_columns: int) -> list[dict[str, Any]]:
+def _rows(collection: Served, results: list[Result], with_columns: int) -> list[dict[str, Any]]:
     """An id names an item, so of a picture's several captions only the best is a result."""
     best: dict[int, Result] = {}
     for result in results:
@@ -123,7 +123,7 @@ def _rows(collection: Collection, results: list[Result], with_columns: int) -> l
 
 
 def _columns(
-    collection: Collection, item: Item, place: int, caption: str | None = None
+    collection: Served, item: Item, place: int, caption: str | None = None
 ) -> dict[str, Any]:
     """The page takes any column that is present for text, so a missing one is left out."""
     columns = {name: value for name, value in item.metadata.items() if name not in _OUR_COLUMNS}

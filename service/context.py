@@ -8,7 +8,7 @@ from fastapi import Depends, HTTPException, Request, Response
 from pydantic import BaseModel
 
 from crosslens.corpus.errors import NotFoundError
-from crosslens.index.collection import Collection
+from crosslens.index.served import Served
 from crosslens.index.items import Shown
 from crosslens.index.query import Result
 from crosslens.models.settings import Settings
@@ -20,7 +20,7 @@ from crosslens.service.monitoring import Metrics
 class Service:
     """What all requests share."""
 
-    def __init__(self, collections: dict[str, Collection], settings: Settings) -> None:
+    def __init__(self, collections: dict[str, Served], settings: Settings) -> None:
         self.collections, self.settings = collections, settings
         self.lanes = Lanes(settings)
         self.metrics = Metrics(self.lanes)
@@ -33,12 +33,12 @@ def service_of(request: Request) -> Service:
     return request.app.state.service
 
 
-def opened_collections(request: Request) -> dict[str, Collection]:
+def opened_collections(request: Request) -> dict[str, Served]:
     collections = service_of(request).collections.items()
     return {name: each for name, each in collections if request.state.key.opens(name)}
 
 
-def find_collection(request: Request, name: str) -> Collection:
+def find_collection(request: Request, name: str) -> Served:
     if not request.state.key.opens(name):
         raise HTTPException(403, "The key is for another collection.")
     collections = service_of(request).collections

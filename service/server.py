@@ -4,7 +4,7 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -60,11 +60,14 @@ def serve(collections: Sequence[Collection], settings: Settings) -> None:
         listener.listen()
         # uvicorn drains, and then raises the signal again.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        address = f"http://{host}:{listener.getsockname()[1]}{settings.root_path}/"
-        log.info("Serving %s at %s", ", ".join(each.name for each in collections), address)
+        announce([each.name for each in collections], settings, listener.getsockname()[1])
         log_as_json()
         uvicorn.Server(config).run([listener])
+
+
+def announce(names: Iterable[str], settings: Settings, port: int) -> None:
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    log.info("Serving %s at http://%s:%d%s/", ", ".join(names), host, port, settings.root_path)
 
 
 def _bind(settings: Settings) -> socket.socket:

@@ -27,8 +27,8 @@ def build_parser() -> ArgumentParser:
         prog="crosslens", description="Search pictures by words, by picture or by drawing."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    groups = (_index, _search, add_serve, _upkeep, _preparation, add_evaluate, add_train, _refresh)
-    for add in groups:
+    everyday = (_index, _search, add_serve, _upkeep, _split, _preparation)
+    for add in (*everyday, add_evaluate, add_train, _refresh):
         add(commands)
     return parser
 
@@ -121,6 +121,14 @@ def _upkeep(commands: Any) -> None:
     )
     add_collection(parser)
     parser.add_argument("name", metavar="NAME", help="as `crosslens info` shows it")
+
+
+def _split(commands: Any) -> None:
+    summary = "Copy a collection into shards, for `serve --ray`."
+    parser = add_command(commands, "split", "upkeep:split", summary)
+    add_collection(parser)
+    parser.add_argument("destination", type=Path, metavar="DESTINATION", help="a new folder")
+    parser.add_argument("--shards", type=int, required=True, metavar="N", help="how many")
 
 
 def _preparation(commands: Any) -> None:

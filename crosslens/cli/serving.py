@@ -3,13 +3,16 @@
 from argparse import Namespace
 from contextlib import ExitStack
 
+from crosslens.corpus.errors import InputError
 from crosslens.index.collection import Collection
-from crosslens.models.settings import load_settings
+from crosslens.models.settings import Settings, load_settings
 
 
 def serve(options: Namespace) -> None:
-    named = ("host", "port", "root_path", "allow_unauthenticated", "serve_originals")
+    named = ("host", "port", "root_path", "allow_unauthenticated", "serve_originals", "runtime")
     settings = load_settings(**{name: getattr(options, name) for name in named})
+    if options.ray:
+        return _serve_on_ray(options, settings)
     with ExitStack() as stack:
         collections = [
             stack.enter_context(Collection(folder, model=options.model, runtime=options.runtime))
@@ -20,3 +23,18 @@ def serve(options: Namespace) -> None:
         from crosslens.service import server  # FastAPI is imported while the towers load.
 
         server.serve(collections, settings)
+
+
+def _serve_on_ray(options: Namespace, settings: Settings) -> None:
+    from crosslens.index.cluster import connect
+    from crosslens.index.splitting import count_shards
+    from crosslens.service.access import check_safe_to_listen
+
+    check_safe_to_listen(settings)
+    if options.replicas < 1 or not settings.port:
+        raise InputError("With --ray, --replicas and --port must be at least 1.")
+    parents = [(folder.absolute(), count_shards(folder)) for folder in options.collection]
+    with connect(options.ray):
+        from crosslens.service.ray_serving import serve_shards
+
+        serve_shards(parents, settings, options.replicas)

@@ -17,4 +17,6 @@ def add_serve(commands: Any) -> None:
         ("--serve-originals", "serve pictures' own files, with their EXIF and GPS positions"),
     ):
         add(flag, action="store_const", const=True, help=summary)
+    add("--ray", metavar="ADDRESS", help="serve folders of shards on this cluster, or on 'local'")
+    add("--replicas", type=int, default=1, metavar="N", help="of the encoders, with --ray (1)")
     add_model(parser)

@@ -47,6 +47,12 @@ def backup(options: Namespace) -> None:
     show(f"Backed up to {options.destination}.")
 
 
+def split(options: Namespace) -> None:
+    with Collection(options.collection) as collection:
+        collection.split(options.destination, options.shards)
+    show(f"Wrote {counted(options.shards, 'shard')} to {options.destination}.")
+
+
 def compact(options: Namespace) -> None:
     with Collection(options.collection) as collection:
         show(f"Reclaimed {collection.compact() / 1e6:,.1f} MB.")

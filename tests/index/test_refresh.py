@@ -5,18 +5,15 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 
 import tiny_models
 from crosslens import Collection, InputError, NotFoundError
 from crosslens.index.contents import content_hash
-from crosslens.models.bundles import TRAINED_PICTURES, Blend, Bundle, Heads, Manifest
-from crosslens.models.examples import short_hash
+from made_bundles import write_bundle
 from made_videos import scene, stills, write_video
 from support import (
     COMMAND,
-    DIMENSION,
     crosslens,
     encoded,
     ids,
@@ -25,24 +22,6 @@ from support import (
     write_embeddings,
     write_files,
 )
-
-ROUTES = ("text>image", "image>text", "image>image")
-
-
-def write_bundle(folder, model, blend, trained=(), classes=(), seed=0):
-    """Random heads, which harm search as far as `blend` lets them."""
-    random = np.random.default_rng(seed)
-    shapes = {"hidden": (8, DIMENSION), "hidden_bias": 8, "output": (4, 8), "output_bias": 4}
-    tensors = {
-        f"{modality}.{name}": random.normal(size=shape).astype(np.float32)
-        for modality in ("image", "text")
-        for name, shape in shapes.items()
-    }
-    tensors[TRAINED_PICTURES] = np.array(list(map(short_hash, trained)), np.uint64)
-    blends = dict.fromkeys(ROUTES, Blend(latent=blend))
-    manifest = Manifest(method="lcale", backbone=model.backbone.id, blends=blends, classes=classes)
-    Bundle(manifest, Heads(tensors)).write(folder)
-    return folder
 
 
 @pytest.fixture
