@@ -10,9 +10,9 @@ from pydantic_core import to_json
 
 from crosslens.corpus.errors import InputError, NotFoundError
 from crosslens.index import validation
-from crosslens.index.served import Served
 from crosslens.index.items import Item
 from crosslens.index.query import MAX_K, Query, Result
+from crosslens.index.served import Served
 from crosslens.service.bodies import documented_body, read_body
 from crosslens.service.context import find_collection, json_response, opened_collections, service_of
 from crosslens.service.fetching import fetch_picture

@@ -8,9 +8,9 @@ from fastapi import Depends, HTTPException, Request, Response
 from pydantic import BaseModel
 
 from crosslens.corpus.errors import NotFoundError
-from crosslens.index.served import Served
 from crosslens.index.items import Shown
 from crosslens.index.query import Result
+from crosslens.index.served import Served
 from crosslens.models.settings import Settings
 from crosslens.service.lanes import Lanes
 from crosslens.service.media_cache import MediaCache

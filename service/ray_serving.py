@@ -18,7 +18,7 @@ from crosslens.index.sharded import ShardedCollection
 from crosslens.index.sharded_scope import ask
 from crosslens.models.settings import Settings, load_settings
 from crosslens.service.app import create_app
-from crosslens.service.server import announce
+from crosslens.service.server import announce, bind
 
 _APPLICATION = "crosslens"
 _SHARD_SECONDS = 30
@@ -70,9 +70,13 @@ def serve_shards(parents: Sequence[tuple[Path, int]], settings: Settings, replic
     """Each folder comes with its count of shards. Call it inside `cluster.connect`."""
     if len({parent.name for parent, _ in parents}) < len(parents):
         raise InputError("Two collections have one name; rename one's folder.")
+    with bind(settings) as listener:  # Ray would try a taken port for minutes.
+        port = listener.getsockname()[1]
     actors = {parent.name: _start_shards(parent, count) for parent, count in parents}
     for shards in actors.values():
-        ask([partial(_send, actor, name, _START_SECONDS) for name, actor in shards.items()], "state")
+        ask(
+            [partial(_send, actor, name, _START_SECONDS) for name, actor in shards.items()], "state"
+        )
     has_gpu = ray.cluster_resources().get("GPU") and settings.device != "cpu"
     encoder = serve.deployment(
         serve.ingress()(Encoder),
@@ -84,11 +88,11 @@ def serve_shards(parents: Sequence[tuple[Path, int]], settings: Settings, replic
     )
     given = settings.model_dump(exclude_unset=True, exclude={"cache"})
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
-    serve.start("HeadOnly", {"host": settings.host, "port": settings.port}, logging_config=_QUIET)
+    serve.start("HeadOnly", {"host": settings.host, "port": port}, logging_config=_QUIET)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         serve.run(encoder.bind(actors, {"threads": 1} | given), name=_APPLICATION)
-        announce(actors, settings, settings.port)
+        announce(actors, settings, port)
         signal.pause()
     finally:
         serve.delete(_APPLICATION)

@@ -54,7 +54,7 @@ def serve(collections: Sequence[Collection], settings: Settings) -> None:
         log_level="warning",
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
-    with _bind(settings) as listener:
+    with bind(settings) as listener:
         for collection in collections:
             collection.warm_up()
         listener.listen()
@@ -70,7 +70,7 @@ def announce(names: Iterable[str], settings: Settings, port: int) -> None:
     log.info("Serving %s at http://%s:%d%s/", ", ".join(names), host, port, settings.root_path)
 
 
-def _bind(settings: Settings) -> socket.socket:
+def bind(settings: Settings) -> socket.socket:
     """Take the port before the models load, so that a taken one is reported at once."""
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)

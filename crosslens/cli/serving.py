@@ -31,8 +31,8 @@ def _serve_on_ray(options: Namespace, settings: Settings) -> None:
     from crosslens.service.access import check_safe_to_listen
 
     check_safe_to_listen(settings)
-    if options.replicas < 1 or not settings.port:
-        raise InputError("With --ray, --replicas and --port must be at least 1.")
+    if options.replicas < 1:
+        raise InputError("--replicas must be at least 1.")
     parents = [(folder.absolute(), count_shards(folder)) for folder in options.collection]
     with connect(options.ray):
         from crosslens.service.ray_serving import serve_shards

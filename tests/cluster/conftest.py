@@ -1,4 +1,5 @@
 import pytest
+
 from cluster.harness import loopback_only, ray_cluster
 
 

@@ -2,7 +2,6 @@ import subprocess
 import sys
 
 from cluster.harness import attempts_to_leave, listening_addresses, loopback_only
-
 from support import eventually
 
 _DRIVER = """

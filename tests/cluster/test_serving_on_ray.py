@@ -26,7 +26,7 @@ def test_it_answers_as_one_collection_and_outlives_its_processes(whole, two_node
     parts, query = whole.catalogue.folder.with_name("parts"), {"like": "1/7.png", "k": 5}
     env = os.environ | {"CROSSLENS_API_KEY": "r", "CROSSLENS_WRITE_KEY": "w"}
     options = ["--ray", two_nodes.address, "--replicas", 2]
-    with server(parts, *options, env=env, port=8123) as client:
+    with server(parts, *options, env=env) as client:
         assert client.post(SEARCH, json=query).status_code == 401
         client.headers["Authorization"] = "Bearer w"
 
