@@ -63,11 +63,14 @@ class Collection:
         *,
         model: PathLike | None = None,
         runtime: Runtime | None = None,
+        device: str | None = None,
         create: bool = False,
     ) -> None:
         folder = Path(folder).expanduser()
         self.name = Path(os.path.abspath(folder)).name  # noqa: PTH100 (a link keeps its own name)
-        self._settings = load_settings(model=model and os.fspath(model), runtime=runtime)
+        self._settings = load_settings(
+            model=model and os.fspath(model), runtime=runtime, device=device
+        )
         created = None
         if create and not is_collection(folder):
             check_can_create(folder)

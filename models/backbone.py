@@ -1,4 +1,4 @@
-"""A backbone: two towers and their inputs, on either runtime."""
+"""A backbone: two towers and their inputs, on any runtime."""
 
 import json
 import logging
@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakValueDictionary
 
 from filelock import FileLock
@@ -17,11 +17,13 @@ from PIL import Image
 
 from crosslens.corpus.errors import ModelError
 from crosslens.corpus.pictures import WORKING_SIDE, Picture, decode_picture
+from crosslens.corpus.samples import CAPTIONS, sample_paths
 from crosslens.models.arrays import Vectors
+from crosslens.models.devices import chosen_device
 from crosslens.models.files import atomically, remove
 from crosslens.models.inputs import Inputs, PictureInput, Tokenize
 from crosslens.models.settings import Runtime, Settings
-from crosslens.models.towers import Tower
+from crosslens.models.towers import Input, Tower
 from crosslens.models.weights import BackboneId, Weights, find_weights
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Backbone:
     id: BackboneId
-    runtime: Runtime
+    runtime: Runtime | Literal["cuda"]
     dimension: int
     folder: Path
     """Where things computed once for these weights are cached."""
@@ -67,9 +69,19 @@ def load_backbone(identity: BackboneId, settings: Settings) -> Backbone:
     """Load exactly these weights. Once converted, the original files are not needed."""
     folder = settings.cache / "models" / identity.fingerprint[:24]
     # Fine-tuned towers are copied from where their id says, and another copy may have gone.
-    key = (folder, settings.runtime, settings.threads, identity.tuned_from and identity.name)
+    device = chosen_device(settings)
+    key = (
+        folder,
+        device,
+        settings.runtime,
+        settings.threads,
+        identity.tuned_from and identity.name,
+    )
     if backbone := _in_use.get(key):
         return backbone
+    if device != "cpu":
+        weights = find_again(identity, settings)
+        return _in_use.setdefault(key, _on_gpu(weights, folder, device, settings))
     if settings.runtime == "torch":
         return _in_use.setdefault(key, _on_torch(find_again(identity, settings), folder, settings))
     return _in_use.setdefault(key, _on_openvino(identity, folder, settings))
@@ -99,6 +111,35 @@ def _on_torch(weights: Weights, folder: Path, settings: Settings) -> Backbone:
         load_tokenizer=lambda: tokenize,
         image_tower=runtime.TorchTower(runtime.PictureModule(clip)),
         text_tower=text_tower,
+    )
+
+
+def _on_gpu(weights: Weights, folder: Path, device: str, settings: Settings) -> Backbone:
+    from crosslens.models import torch_runtime as runtime
+    from crosslens.models.gpu_runtime import load_towers
+
+    clip = runtime.load_clip(weights, settings.threads)
+    tokenize = runtime.tokenize_with(runtime.load_open_clip_tokenizer(weights))
+    resize = runtime.picture_input(clip)
+    examples: dict[str, list[Input]] = {
+        "image": [resize(decode_picture(path.read_bytes()).pixels) for path in sample_paths()],
+        "text": [tokenize(caption)[0] for caption in CAPTIONS.values()],
+    }
+    wrappers = {"image": runtime.PictureModule, "text": runtime.TextModule}
+    towers, checks = load_towers(clip, wrappers, examples, device, settings.threads)
+    for name, tower in towers.items():
+        tower.fit_batch_to_memory(examples[name][0])
+    return Backbone(
+        id=weights.id,
+        runtime="cuda",
+        dimension=towers["text"].encode(examples["text"][:1]).shape[1],
+        folder=folder,
+        precision=checks,
+        resize=resize,
+        load_tokenizer=lambda: tokenize,
+        text_length=len(examples["text"][0]),
+        image_tower=towers["image"],
+        text_tower=towers["text"],
     )
 
 

@@ -27,10 +27,8 @@ from crosslens.models.generic import generic_texts
 from crosslens.models.inputs import Inputs
 from crosslens.models.quantise import quantise
 from crosslens.models.tokenizer_export import export_tokenizer
-from crosslens.models.towers import Input
+from crosslens.models.towers import MEAN_COSINE, WORST_COSINE, Input
 from crosslens.models.weights import BackboneId, Weights
-
-MEAN_COSINE, WORST_COSINE = 0.995, 0.99
 
 _AWKWARD_TEXTS = ("DOG!", "狗", "Ein  Hund\tläuft &amp; springt", "snake_case, 50%", "word " * 300)
 

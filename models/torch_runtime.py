@@ -25,12 +25,14 @@ class PictureModule(nn.Module):
         self.clip = clip
         preprocess = open_clip.get_model_preprocess_cfg(clip)
         mean, std = (255 * torch.tensor(preprocess[name]) for name in ("mean", "std"))
+        self._dtype = next(clip.parameters()).dtype
         self.mean = nn.Buffer(mean.view(1, 3, 1, 1), persistent=False)
         self.scale = nn.Buffer(1 / std.view(1, 3, 1, 1), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         planes = pixels.float().permute(0, 3, 1, 2)
-        return self.clip.encode_image(((planes - self.mean) * self.scale).contiguous())
+        scaled = ((planes - self.mean) * self.scale).contiguous()
+        return self.clip.encode_image(scaled.to(self._dtype))
 
 
 class TextModule(nn.Module):

@@ -14,6 +14,9 @@ from crosslens.models.arrays import Vectors
 
 Input = NDArray[Any]
 
+MEAN_COSINE, WORST_COSINE = 0.995, 0.99
+"""How well a tower at lower precision must agree with float32."""
+
 
 @dataclass
 class _Waiting:
@@ -74,5 +77,5 @@ class Tower(ABC):
             return batch
 
     def _batches(self, inputs: Sequence[Input]) -> list[Input]:
-        starts = range(0, len(inputs), self.batch_size)
-        return [np.stack(inputs[start : start + self.batch_size]) for start in starts]
+        size = self.batch_size  # Read once: a GPU's may shrink at any time.
+        return [np.stack(inputs[start : start + size]) for start in range(0, len(inputs), size)]

@@ -20,6 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     gc.set_threshold(50_000)  # Imports make many objects and no garbage; this saves a fifth.
+    if device := getattr(options, "device", None):
+        os.environ["CROSSLENS_DEVICE"] = device
     module, function = options.command.split(":")
     try:
         getattr(import_module(f"crosslens.cli.{module}"), function)(options)

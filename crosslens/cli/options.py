@@ -24,6 +24,7 @@ def add_runtime(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--runtime", choices=["openvino", "torch"], help="torch is the slow reference"
     )
+    parser.add_argument("--device", help="cpu, cuda or cuda:N; by default the best one present")
 
 
 def add_json(parser: ArgumentParser) -> None:

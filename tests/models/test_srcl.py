@@ -7,7 +7,6 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from paired_vectors import paired_vectors
 from torch.nn import functional
 
 from crosslens.models.bundles import Heads
@@ -23,6 +22,7 @@ from crosslens.models.training.srcl import (
     masking_log_weights,
     regulating_log_weights,
 )
+from paired_vectors import paired_vectors
 
 TAU, TAU_W = 0.07, 0.2
 

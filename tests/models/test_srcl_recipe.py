@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from paired_vectors import paired_vectors
 from sklearn.metrics import average_precision_score
 
 from crosslens.models.anchors import Anchors, anchor_tensors
@@ -19,6 +18,7 @@ from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.pairs import owners_of, paired, split_pairs, with_pictures
 from crosslens.models.training.srcl_recipe import anchors_of, fit_srcl
 from crosslens.models.training.srcl_validation import Trial, choose_blend, gain, mean_figures
+from paired_vectors import paired_vectors
 from support import unit_vectors
 
 

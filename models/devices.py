@@ -1,0 +1,25 @@
+"""Which processor to use. Where there is no NVIDIA driver, finding out does not import torch."""
+
+import ctypes
+
+from crosslens.corpus.errors import InputError
+from crosslens.models.settings import Settings
+
+
+def chosen_device(settings: Settings) -> str:
+    """As torch names it. Naming a runtime, and no device, means the CPU."""
+    if settings.device == "auto":
+        return "cuda" if "runtime" not in settings.model_fields_set and _count_gpus() else "cpu"
+    if settings.device != "cpu" and int(settings.device.partition(":")[2] or 0) >= _count_gpus():
+        raise InputError(f"torch finds no GPU {settings.device} here; try --device cpu.")
+    return settings.device
+
+
+def _count_gpus() -> int:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
