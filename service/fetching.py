@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MAX_FETCH_BYTES = 64 << 20
 FETCH_SECONDS = 10
 _MAX_REDIRECTS = 5
+_UNCOMPRESSED = {"Accept-Encoding": "identity"}
 _USUAL_PORTS = {"http": 80, "https": 443}
 
 
@@ -24,19 +25,18 @@ def fetch_picture(url: str, hosts: Sequence[str]) -> bytes:
 
     deadline = time.monotonic() + FETCH_SECONDS
     try:
-        request = httpx.Request("GET", url)
+        target = httpx.URL(url)
         for _ in range(1 + _MAX_REDIRECTS):
-            _check_listed(request.url, hosts)
+            _check_listed(target, hosts)
+            left = max(deadline - time.monotonic(), 0.01)
             # No proxy from the environment, and no cookie from one client's fetch in another's.
             with (
-                httpx.Client(verify=_tls(), trust_env=False, timeout=FETCH_SECONDS) as client,
-                client.stream(
-                    "GET", request.url, headers={"Accept-Encoding": "identity"}
-                ) as answer,
+                httpx.Client(verify=_tls(), trust_env=False, timeout=left) as client,
+                client.stream("GET", target, headers=_UNCOMPRESSED) as answer,
             ):
                 if not answer.next_request:
                     return _content(answer, deadline)
-                request = answer.next_request
+                target = answer.next_request.url
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         raise InputError(f"The picture could not be fetched ({type(error).__name__}).") from None
     raise InputError(f"The picture's URL redirects more than {_MAX_REDIRECTS} times.")

@@ -1,6 +1,7 @@
 """Logs, metrics, a path prefix, batches, and read-only volumes."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import support
 from crosslens import Collection
+from crosslens.service.logs import JsonLines
 from support import eventually, in_base64, in_process, server
 
 BASE = "/v1/collections/things"
@@ -81,6 +83,18 @@ def test_a_fault_of_ours_is_a_500_that_names_its_log_entry(collection, monkeypat
     response = in_process(collection).get(BASE)
     assert response.status_code == 500
     assert response.headers["x-request-id"] in response.json()["detail"]
+
+
+def test_a_logged_fault_says_where_but_quotes_no_input(capfd):
+    log, query = logging.Logger("test"), "telltale"
+    log.addHandler(handler := JsonLines())
+    try:
+        int(query)
+    except ValueError:
+        log.exception("It failed.")
+    handler.close()
+    error = json.loads(capfd.readouterr().err)["error"]
+    assert "int(query)" in error and error.endswith("ValueError") and query not in error
 
 
 @pytest.mark.parametrize("seen", ["/find/it", ""], ids=["proxy keeps it", "proxy strips it"])
