@@ -5,7 +5,7 @@ export function readAddress(fragment) {
   const given = new URLSearchParams(fragment.slice(1));
   const weight = Number(given.get("weight"));
   return {
-    collection: given.get("collection"),
+    collection: given.get("collection") || null,
     text: given.get("text") ?? "",
     like: given.get("like"),
     sketch: readSketch(given.get("sketch") ?? ""),

@@ -6,7 +6,7 @@ const RETRIES = 3;
 // An overtaken request may finish, since hanging up would not free the encoder; but not for ever.
 const PATIENCE_MS = 2000;
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(status, sentence) {
     super(sentence);
     this.status = status;

@@ -1,16 +1,17 @@
 // One result, large: its picture or video, captions, metadata and nearest captions.
 
 import { NewestOnly, getItem, search } from "./api.js";
-import { byId, element, icon } from "./dom.js";
-import { hasMore, loadMore, results } from "./feed.js";
+import { byId, element } from "./dom.js";
+import { hasMore, isSettled, loadMore, results } from "./feed.js";
 import { focusTile } from "./grid.js";
+import { clearMedia, showMedia } from "./media.js";
 import { NO_EXAMPLE, about, revert, state, update, watch } from "./state.js";
 import { clock, readable } from "./wording.js";
 
 const NEAREST = 5;
 const SWIPE_PIXELS = 60;
 
-const [dialog, media] = [byId("detail"), byId("media")];
+const [dialog, stage] = [byId("detail"), byId("stage")];
 const requests = new NewestOnly();
 /** The id on show, and its result if the list had it then. */
 let shown = null;
@@ -20,6 +21,7 @@ const positionOf = (id) => results().findIndex((result) => result.id === id);
 function draw() {
   if (!state.item) return close();
   const result = results()[positionOf(state.item)];
+  if (!result && !isSettled()) return; // Its score and its moment may be on their way.
   if (state.item !== shown?.id || (result && result !== shown.result)) open(state.item, result);
   const position = positionOf(state.item);
   byId("previous").hidden = position < 1;
@@ -31,18 +33,15 @@ function draw() {
 function open(id, result) {
   shown = { id, result };
   const { collection } = state;
-  media.replaceChildren();
+  clearMedia();
   byId("nearest").replaceChildren();
   byId("about").scrollTop = dialog.scrollTop = 0;
   drawItem(result ?? { id, metadata: {} });
   if (!dialog.open) dialog.showModal();
   requests.run(async (overtaken) => {
     try {
-      const item = await getItem(collection, result?.item ?? id, { overtaken });
-      const frame = result?.time != null && {
-        thumbnail: result.thumbnail,
-        preview: result.preview,
-      };
+      const item = await findItem(collection, result?.item ?? id, overtaken);
+      const frame = result?.time != null && { thumbnail: result.thumbnail };
       drawItem({ ...result, ...item, ...frame });
       if (about.texts) drawNearest(await nearestTexts(collection, item, overtaken));
     } catch (error) {
@@ -52,30 +51,38 @@ function open(id, result) {
   });
 }
 
+/** A link may name a caption, ID#N, that the first page of results does not have. */
+function findItem(collection, id, overtaken) {
+  return getItem(collection, id, { overtaken }).catch((error) => {
+    if (error.status !== 404 || !/#\d+$/.test(id)) throw error;
+    return getItem(collection, id.replace(/#\d+$/, ""), { overtaken });
+  });
+}
+
 function close() {
   if (!shown) return;
   const position = positionOf(shown.id);
   shown = null;
   requests.run(() => {});
-  media.replaceChildren(); // Which stops a video.
+  clearMedia();
   dialog.close();
   focusTile(position);
 }
 
 function drawItem(item) {
   const id = item.item ?? item.id;
-  const kind = item.video ? "video" : isText(item) ? "text" : "image";
+  const target = item.video ? "video" : item.thumbnail || item.item ? "image" : state.target;
   const standing = [
     item.score != null && `Result ${positionOf(shown.id) + 1}, score ${item.score.toFixed(3)}`,
     item.time != null && `best at ${clock(item.time)}`,
   ];
-  const nameStart = kind === "text" ? 0 : id.lastIndexOf("/") + 1;
+  const nameStart = item.thumbnail ? id.lastIndexOf("/") + 1 : 0;
   byId("title").replaceChildren(element("small", {}, id.slice(0, nameStart)), id.slice(nameStart));
   byId("standing").textContent = standing.filter(Boolean).join(", ");
-  byId("more").onclick = () =>
-    update({ ...NO_EXAMPLE, like: id, text: "", target: kind, item: null });
+  byId("more").onclick = () => update({ ...NO_EXAMPLE, like: id, text: "", target, item: null });
   Object.assign(byId("original"), { hidden: !item.original, href: item.original ?? "" });
-  const captions = kind === "text" ? [] : (item.texts ?? []);
+  // Without a picture, the first text takes its place.
+  const captions = item.texts?.slice(item.thumbnail ? 0 : 1) ?? [];
   byId("captions").replaceChildren(...captions.map((text) => element("li", { dir: "auto" }, text)));
   byId("metadata").replaceChildren(
     ...Object.entries(item.metadata).flatMap(([field, value]) => [
@@ -83,42 +90,7 @@ function drawItem(item) {
       element("dd", {}, readable(value)),
     ]),
   );
-  drawMedia(item, kind);
-}
-
-const isText = (item) => !item.thumbnail && !item.item && Boolean(item.text ?? item.texts?.length);
-
-function drawMedia(item, kind) {
-  const link = item.video ?? item.preview ?? item.thumbnail;
-  if (link && link === media.firstChild?.link) return;
-  if (kind === "text") {
-    media.replaceChildren(element("blockquote", { dir: "auto" }, item.text ?? item.texts[0]));
-  } else if (link) {
-    media.replaceChildren(Object.assign(item.video ? player(item) : picture(item), { link }));
-  } else {
-    media.replaceChildren(icon("picture"));
-  }
-}
-
-/** The thumbnail, which the browser has, stands in until the preview has come. */
-function picture({ thumbnail, preview }) {
-  const shownPicture = element("img", { src: thumbnail ?? preview, alt: "", draggable: false });
-  if (preview) element("img", { src: preview, onload: () => (shownPicture.src = preview) });
-  return shownPicture;
-}
-
-function player(item) {
-  const [src, poster] = [`${item.video}#t=${item.time ?? 0}`, item.thumbnail ?? ""];
-  const video = element("video", {
-    src,
-    poster,
-    controls: true,
-    autoplay: true,
-    playsInline: true,
-  });
-  video.onerror = () =>
-    video.replaceWith(picture(item), element("p", {}, "This browser cannot play the video."));
-  return video;
+  showMedia(item);
 }
 
 async function nearestTexts(collection, item, overtaken) {
@@ -151,8 +123,8 @@ addEventListener("keydown", (event) => {
   const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (by && dialog.open && !event.altKey && !event.target.matches("video")) step(by);
 });
-media.onpointerdown = (down) => {
-  media.onpointerup = (up) => {
+stage.onpointerdown = (down) => {
+  stage.onpointerup = (up) => {
     const moved = down.clientX - up.clientX;
     const isSwipe = up.pointerType === "touch" && !up.target.matches("video");
     if (isSwipe && Math.abs(moved) > SWIPE_PIXELS) step(Math.sign(moved));

@@ -3,7 +3,14 @@
 import { NewestOnly, listItems, search } from "./api.js";
 import { byId } from "./dom.js";
 import { addTiles, showTiles } from "./grid.js";
-import { clearNotice, showBusy, showFailure, showNotice, showStatus } from "./notices.js";
+import {
+  clearNotice,
+  showBusy,
+  showFailure,
+  showLoading,
+  showNotice,
+  showStatus,
+} from "./notices.js";
 import {
   about,
   counts,
@@ -31,6 +38,7 @@ let isIdle = false;
 
 export const results = () => list?.results ?? [];
 export const hasMore = () => Boolean(list?.cursor);
+export const isSettled = () => isIdle;
 
 export function loadMore() {
   if (!isIdle || !hasMore()) return;
@@ -46,6 +54,7 @@ export function loadMore() {
 /** Stops loading, for a collection that is being left. */
 export function abandon() {
   isIdle = false;
+  showLoading(true);
   requests.run(() => {});
 }
 
@@ -94,22 +103,23 @@ function refresh(isReturn) {
 /** After a failure the feed stays stopped, or a visible end would ask again and again. */
 function load(job, failure) {
   isIdle = false;
-  byId("results").ariaBusy = true;
+  showLoading(true);
   requests.run(async (overtaken) => {
     try {
       await job({ overtaken, onBusy: showBusy });
       overtaken.throwIfAborted();
       isIdle = true;
+      showLoading(false);
       dispatchEvent(new Event("resultschange"));
       // Observing afresh reports an end that is still in view.
       nearEnd.disconnect();
       nearEnd.observe(byId("end"));
     } catch (error) {
       overtaken.throwIfAborted();
-      if (error.status === 410) return refresh(false); // The model was changed meanwhile.
-      showFailure(failure, error, () => load(job, failure));
+      if (error.status === 410)
+        refresh(false); // The cursor is from before a change of model.
+      else showFailure(failure, error, () => load(job, failure));
     }
-    byId("results").ariaBusy = false;
   });
 }
 

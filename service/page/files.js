@@ -49,9 +49,11 @@ byId("file").onchange = ({ target: chooser }) => {
 };
 
 addEventListener("paste", (event) => {
-  if (!event.clipboardData.files.length) return;
+  const { files, types } = event.clipboardData;
+  // Office programs add a picture of the text that was copied.
+  if (!files.length || (types.includes("text/plain") && types.includes("text/html"))) return;
   event.preventDefault();
-  take(event.clipboardData.files[0]);
+  take(files[0]);
 });
 
 addEventListener("dragover", (event) => {

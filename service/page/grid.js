@@ -11,6 +11,7 @@ const tiles = () => [...grid.children];
 export function showTiles(results, layout = "rows") {
   const old = new Map(tiles().map((tile) => [tile.identity, tile]));
   const fresh = results.map((result) => old.get(identify(result)) ?? makeTile(result));
+  const hadFocus = grid.contains(document.activeElement);
   grid.className = layout;
   grid.replaceChildren(...fresh);
   for (const tile of old.values()) {
@@ -18,6 +19,7 @@ export function showTiles(results, layout = "rows") {
     if (!tile.isConnected) tile.querySelector("img")?.removeAttribute("src");
   }
   if (fresh.length) makeTabStop(fresh[0]);
+  if (hadFocus) focusTile(0);
 }
 
 export function addTiles(results) {

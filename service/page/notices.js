@@ -8,6 +8,10 @@ export function showStatus(sentence, isWarning = false) {
   if (byId("status").textContent !== sentence) byId("status").textContent = sentence;
 }
 
+export function showLoading(isLoading) {
+  byId("results").ariaBusy = isLoading;
+}
+
 export const showBusy = () => showStatus("The server is busy. Trying again…", true);
 
 export function showNotice(symbol, title, sentence, action) {
@@ -21,6 +25,7 @@ export function showNotice(symbol, title, sentence, action) {
 
 export function showFailure(title, error, retry) {
   showStatus("");
+  showLoading(false);
   showNotice("alert", title, error.message, { textContent: "Try again", onclick: retry });
 }
 
