@@ -35,7 +35,7 @@ def desktop(browser: Browser, address: str) -> Image.Image:
 def phone(browser: Browser, address: str) -> Image.Image:
     size = {"viewport": {"width": 330, "height": HEIGHT}, "device_scale_factor": SCALE}
     page = browser.new_page(**size, is_mobile=True, has_touch=True, color_scheme="dark")
-    page.goto(f"{address}/#text=space+travel")
+    page.goto(f"{address}/#text=a+rocket")
     return capture(page)
 
 

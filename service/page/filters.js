@@ -75,7 +75,13 @@ function drawPanel() {
 }
 
 function drawChips() {
-  const labelled = (label, remove) => chip(label, remove, element("span", {}, label));
+  function labelled(label, remove) {
+    const onclick = () => {
+      byId("open-filters").focus(); // The chip is about to go, and would take the focus with it.
+      remove();
+    };
+    return chip(label, onclick, element("span", {}, label));
+  }
   const chips = [...conditions()].map(([field, condition]) =>
     labelled(describeCondition(field, condition), () => setCondition(field, null)),
   );

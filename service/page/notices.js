@@ -2,6 +2,9 @@
 
 import { byId, element, icon } from "./dom.js";
 
+// Refusals that the same request would meet again.
+const HOPELESS = [403, 404, 413, 422];
+
 export function showStatus(sentence, isWarning = false) {
   byId("status").className = isWarning ? "warning" : "";
   // Screen readers would say it again at each keystroke.
@@ -26,7 +29,8 @@ export function showNotice(symbol, title, sentence, action) {
 export function showFailure(title, error, retry) {
   showStatus("");
   showLoading(false);
-  showNotice("alert", title, error.message, { textContent: "Try again", onclick: retry });
+  const action = !HOPELESS.includes(error.status) && { textContent: "Try again", onclick: retry };
+  showNotice("alert", title, error.message, action);
 }
 
 export const clearNotice = () => byId("notice").replaceChildren();

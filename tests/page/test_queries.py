@@ -6,11 +6,11 @@ import re
 
 import numpy as np
 import pytest
+from pen import CUP_AND_SAUCER, draw, on_pad
 from PIL import Image
 from playwright.sync_api import expect
 
 from made_videos import scene, stills, write_video
-from pen import CUP_AND_SAUCER, draw, on_pad
 from support import crosslens, encoded, in_base64, picture, server
 
 CORNER, BAR = [[64, 64, 192], [64, 192, 192]], [[128, 128], [32, 128]]
@@ -45,7 +45,7 @@ def test_with_the_default_model_a_drawn_cup_finds_the_coffee(visit, tmp_path):
         draw(page, CUP_AND_SAUCER)
         assert tab.shown()[0] == "coffee.png"
         page.get_by_role("button", name="Remove the drawing").click()
-        page.keyboard.type("a cat")
+        page.keyboard.type("a tabby cat")
         tab.expect_ids(["chelsea.png"])
         expect(page.get_by_role("status")).to_have_text("Best matches first")
         page.fill("#words", "submarine")
