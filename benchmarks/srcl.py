@@ -87,7 +87,7 @@ def tuning(data: Path) -> None:
     }
     variants |= {f"SRCL, softening {each}": {"softening": each} for each in (2, 4)}
     print_header("Temperature", *variants)
-    for temperature in (0.05, 0.07, 0.1, 0.15):
+    for temperature in (0.035, 0.05, 0.07):
         means = []
         for options in variants.values():
             model = trained(encoded(data / "ucm/train"), temperature=temperature, **options)

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel
 
+from crosslens.corpus.pictures import make_thumbnail
 from crosslens.models.arrays import Modality, Vectors, unit
 from crosslens.models.backbone import Backbone
 from crosslens.models.bundles import CROSS_MODAL, Blend, Bundle
@@ -112,9 +113,10 @@ class Model:
         assert self.bundle and blend
         texts, pictures = (query, candidates) if modality == "text" else (candidates, query)
         logits = match_logits(self.bundle.heads.fusion, texts, pictures)
-        # A searched vector was scaled to length 1, and so were the scores.
-        scale = np.linalg.norm(self.query(modality, target, query[None])[0, : len(query)])
-        weight = blend.rerank * scale * self._gates(modality, query[None], blend)
+        gate = self._gates(modality, query[None], blend)
+        extra = blend.extra(self._latent(modality, query[None], ()), gate)
+        # `query` scaled its vector to length 1, and with it the scores.
+        weight = blend.rerank * gate / np.hypot(blend.backbone, np.linalg.norm(extra))
         return scores + weight * (logits - logits.min(initial=np.inf))
 
     def _blend(self, modality: Modality | None, target: Modality) -> Blend | None:
@@ -156,6 +158,8 @@ class Model:
         self.start_loading()
         from crosslens.corpus import sketches  # noqa: F401 (SciPy takes a while)
 
+        if self._encoder:
+            self._encoder([make_thumbnail(Image.new("RGB", (8, 8)))])
         self.backbone.load_tokenizer()  # Last, since it holds the GIL for a second.
         for job in self._loading:
             job.result()

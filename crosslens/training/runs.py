@@ -41,5 +41,6 @@ def write_bundle(out: Path, bundle: Bundle, histories: dict[str, list[dict[str, 
 
     with atomically(out) as scratch:
         bundle.write(scratch)
-        write_curves(scratch, histories)
+        if histories:
+            write_curves(scratch, histories)
     remove(checkpoints_of(out))
