@@ -29,8 +29,6 @@ from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.pairs import owners_of, with_pictures
 from crosslens.models.training.srcl_recipe import fit_srcl
 
-BEST_INFONCE = {"loss": "infonce", "temperature": 0.07, "epochs": 40}
-"""From `tuning`, as SRCL's defaults are."""
 BOTH_WAYS = ("text to image", "image to text")
 
 # Kept between runs, so that those with the same first stage train it once.
@@ -81,7 +79,10 @@ def first_right(model: Model, test: Dataset) -> list[float]:
 
 
 def tuning(data: Path) -> None:
-    """On `ucm/train` alone: the mean of all the figures of training's own validation."""
+    """On `ucm/train` alone: the mean of all the figures of training's own validation.
+
+    InfoNCE and SRCL both do best at the default temperature and number of epochs.
+    """
     variants: dict[str, dict[str, Any]] = {
         f"InfoNCE, {each} epochs": {"loss": "infonce", "epochs": each} for each in (20, 40)
     }
@@ -110,11 +111,11 @@ def losses(data: Path) -> None:
         recalls = [recall(each, 5) for each in (text_pairs, text_pairs[is_new], image_pairs)]
         return [*maps, *recalls, first_right(model, encoded(data / "flickr8k/val"))[0]]
 
-    variants: dict[str, dict[str, Any]] = {"InfoNCE": BEST_INFONCE}
-    for rate in (0.01, 0.05, 0.2, 0.5):
+    variants: dict[str, dict[str, Any]] = {"InfoNCE": {"loss": "infonce"}}
+    for rate in (0.01, 0.05, 0.3):
         variants[f"Masking {rate:.0%}"] = {"loss": "masking", "mask_rate": rate}
     variants |= {"SRCL": {}, "SRCL, `--rerank`": {"rerank": True}}
-    variants["InfoNCE, `--plain`"] = BEST_INFONCE | {"plain": True}
+    variants["InfoNCE, `--plain`"] = {"loss": "infonce", "plain": True}
     variants["SRCL, `--plain`"] = {"plain": True}
     columns = product(("mAP", "R@5"), (BOTH_WAYS[0], "new captions", BOTH_WAYS[1]))
     print_header("UCM", *map(", ".join, columns), "Flickr8k R@1")

@@ -1,4 +1,4 @@
-"""The fusion network of image-text matching (ITM), after ALBEF (Li et al. 2021).
+"""The fusion network of image-text matching (ITM), after ALBEF, on which SRCL builds.
 
 There, words attend to a picture's patches. A collection stores one vector a picture, so here
 each vector is projected into a few tokens, and the text's attend to the picture's.

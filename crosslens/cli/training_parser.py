@@ -51,7 +51,7 @@ def _add_srcl(methods: Any) -> None:
     add("--batch-size", type=int, metavar="N", help="pictures a batch (128; 32)")
     add("--accumulate", type=int, metavar="N", help="batches a step (1)")
     add("--learning-rate", type=float, metavar="R", help="for Adam (0.001; by --tune)")
-    add("--temperature", type=float, metavar="T", help="of the loss (0.07; the backbone's)")
+    add("--temperature", type=float, metavar="T", help="of the loss (0.05; the backbone's)")
     add("--softening", type=float, metavar="F", help="the weights' temperature over that (4)")
     add("--mask-rate", type=float, metavar="F", help="the share that masking drops (0.02)")
     add("--queue", type=int, metavar="N", help="queued negatives (512; 4096)")

@@ -29,7 +29,7 @@ class _StandardisedLinear(nn.Linear):
 
 class Adapters(Encoders):
     width = 126  # With an item's two corrections, 128 more dimensions.
-    temperature = 0.07
+    temperature = 0.05
 
     def __init__(self, data: Dataset) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Similarity-Regulated Contrastive Learning (Jiang et al., ACL 2023).
+"""Similarity-Regulated Contrastive Learning (ACL 2023).
 
 InfoNCE pushes away every other caption, even one that also describes the picture. SRCL weights
 each negative inversely to its similarity with the anchor. In both directions:

@@ -1,4 +1,4 @@
-"""Fine-tune the towers themselves: by LoRA (Hu et al. 2021), in their last blocks, or all over.
+"""Fine-tune the towers themselves: by LoRA, in their last blocks, or all over.
 
 What trains is a change to each tuned weight. So one frozen backbone serves the trained, momentum
 and reference encoders, a checkpoint holds only changes, and any share of them can be merged.
@@ -79,7 +79,7 @@ class _Change(nn.Module):
 
 class TowerChanges(Encoders):
     share: float = 1
-    """How far toward the fine-tuned weights to go (Wortsman et al. 2022)."""
+    """How far toward the fine-tuned weights to go."""
 
     def __init__(self, frozen: FrozenTowers, options: SrclOptions) -> None:
         super().__init__()
