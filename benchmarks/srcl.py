@@ -19,15 +19,15 @@ from benchmarks.lcale import SEEDS, print_rows
 from benchmarks.measuring import default_model, encoded, mean_ap
 from crosslens.index.entries import no_progress
 from crosslens.models.arrays import Modality
-from crosslens.models.bundles import CROSS_MODAL, Blend, Bundle, Heads
+from crosslens.models.bundles import CROSS_MODAL, Bundle, Heads
 from crosslens.models.examples import Dataset
 from crosslens.models.fusion import RERANK_DEPTH
 from crosslens.models.metrics import Hits, recall_at
 from crosslens.models.model import Model
-from crosslens.models.training.itm import Itm
 from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.pairs import owners_of, with_pictures
 from crosslens.models.training.srcl_recipe import fit_srcl
+from crosslens.models.training.srcl_runs import Runs
 
 BOTH_WAYS = ("text to image", "image to text")
 
@@ -51,6 +51,15 @@ def with_blends(model: Model, **changes: float) -> Model:
     manifest = model.bundle.manifest
     blends = {route: each.model_copy(update=changes) for route, each in manifest.blends.items()}
     return serving(replace(model.bundle, manifest=manifest.model_copy(update={"blends": blends})))
+
+
+def forced_reranking(model: Model, data: Dataset, seed: int) -> Model:
+    """The fusion network at a middling weight, whatever validation would say."""
+    assert model.bundle
+    options, folder = SrclOptions(rerank=True, seed=seed), Path(_checkpoints.name)
+    fusion = Runs(model.backbone.id, data, options, folder, no_progress, 1).fusion("final", data)
+    heads = Heads(model.bundle.heads.tensors | fusion)
+    return with_blends(serving(replace(model.bundle, heads=heads)), rerank=0.005)
 
 
 def ranked(model: Model, test: Dataset, modality: Modality) -> tuple[Hits, Hits]:
@@ -112,14 +121,17 @@ def losses(data: Path) -> None:
         return [*maps, *recalls, first_right(model, encoded(data / "flickr8k/val"))[0]]
 
     variants: dict[str, dict[str, Any]] = {"InfoNCE": {"loss": "infonce"}}
-    for rate in (0.01, 0.05, 0.3):
-        variants[f"Masking {rate:.0%}"] = {"loss": "masking", "mask_rate": rate}
-    variants |= {"SRCL": {}, "SRCL, `--rerank`": {"rerank": True}}
     variants["InfoNCE, `--plain`"] = {"loss": "infonce", "plain": True}
     variants["SRCL, `--plain`"] = {"plain": True}
+    for rate in (0.01, 0.05, 0.3):
+        variants[f"Masking {rate:.0%}"] = {"loss": "masking", "mask_rate": rate}
     columns = product(("mAP", "R@5"), (BOTH_WAYS[0], "new captions", BOTH_WAYS[1]))
     print_header("UCM", *map(", ".join, columns), "Flickr8k R@1")
     print_rows({"Backbone": [measure(default_model())]})
+    models = {seed: trained(training, seed=seed) for seed in SEEDS}
+    print_rows({"SRCL": [measure(each) for each in models.values()]})
+    forced = [forced_reranking(each, training, seed) for seed, each in models.items()]
+    print_rows({"SRCL, re-ranking forced on": [measure(each) for each in forced]})
     for name, options in variants.items():
         print_rows({name: [measure(trained(training, seed=seed, **options)) for seed in SEEDS]})
 
@@ -155,7 +167,8 @@ def everyday(data: Path) -> None:
         rows["SRCL"].append(first_right(model, test))
         rows["without hubness"].append(first_right(with_blends(model, hubness=0), test))
         rows["without adapters"].append(first_right(with_blends(model, latent=0), test))
-        rows["with `--rerank`"].append(first_right(trained(training, seed=seed, rerank=True), test))
+        forced = forced_reranking(model, training, seed)
+        rows["re-ranking forced on"].append(first_right(forced, test))
     print_header("Flickr8k, R@1", *BOTH_WAYS)
     print_rows(rows)
 
@@ -163,13 +176,10 @@ def everyday(data: Path) -> None:
 def cost(data: Path) -> None:
     """Of training on cached vectors, and of serving a bundle with every term switched on."""
     training, started = encoded(data / "flickr8k/train"), time.perf_counter()
-    bundle = trained(training, seed=len(SEEDS)).bundle
+    model = trained(training, seed=len(SEEDS))
     print_header("Flickr8k bundle", "Time")
     print_row("Training on 2,000 pictures", f"{time.perf_counter() - started:.0f} s")
-    assert bundle
-    blend = Blend(latent=0.1, familiarity=0.01, hubness=0.5, rerank=0.01, gate=(1, 10))
-    manifest = bundle.manifest.model_copy(update={"blends": {"text>image": blend}})
-    model = serving(Bundle(manifest, Heads(bundle.heads.tensors | Itm(training).tensors())))
+    model = with_blends(forced_reranking(model, training, 0), familiarity=0.01, hubness=0.5)
     texts, pictures = training["text"].vectors[:200], training["image"].vectors
     top, scores = pictures[:RERANK_DEPTH], np.zeros(RERANK_DEPTH, np.float32)
     for name, call, inputs in (
