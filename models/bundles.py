@@ -45,7 +45,7 @@ class Blend(BaseModel, frozen=True, allow_inf_nan=False):
 
     def extra(self, latent: Vectors, gates: Vectors) -> Vectors:
         """A query's dimensions after the backbone's, where items have `Heads.corrections`."""
-        corrections = np.tile(np.float32([-self.familiarity, -self.hubness]), (len(latent), 1))
+        corrections = np.full((len(latent), 2), (-self.familiarity, -self.hubness), np.float32)
         return gates[:, None] * np.hstack([self.latent * latent, corrections])
 
 

@@ -50,9 +50,8 @@ def train_srcl(
         read = _reader(found.photos, set(examples["image"].names))
         towers = FrozenTowers(backbone, load_settings(), read)
     checkpoints = checkpoints_of(out)
-    write_bundle(
-        out, *fit_srcl(backbone.id, examples, chosen, checkpoints, training_progress, towers)
-    )
+    fitted = fit_srcl(backbone.id, examples, chosen, checkpoints, training_progress, towers)
+    write_bundle(out, *fitted)
     return read_bundle(out).manifest
 
 

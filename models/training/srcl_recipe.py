@@ -17,7 +17,7 @@ from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.pairs import Fold, has_classes, owners_of, paired, split_pairs
 from crosslens.models.training.srcl_runs import Runs, Tensors
 from crosslens.models.training.srcl_validation import Trial, choose_blend, gain, mean_figures
-from crosslens.models.training.tower_tuning import FrozenTowers
+from crosslens.models.training.tower_tuning import FrozenTowers, TowerChanges
 from crosslens.models.weights import BackboneId
 
 TOWER_SHARES = (0.25, 0.5, 0.75, 1)
@@ -55,7 +55,7 @@ def fit_srcl(
         ]
         tensors = runs.adapters("final", data)
 
-    blends = {}
+    blends: dict[str, Blend] = {}
     if folds:
         heads = [
             Heads(each | anchors_of(fold.training) | runs.fusion(f"fold {n}", fold.training))
@@ -112,21 +112,25 @@ def _tower_share(
     """How much of the fine-tune to keep, and the folds as that much of it encodes them."""
     tuned = [runs.towers(f"fold {n}", each.training, towers) for n, each in enumerate(folds, 1)]
 
-    def encoded(share: float, part: str, folds: list[Fold]) -> list[Fold]:
-        for changes in tuned:
-            changes.share = share
-        return [
-            replace(fold, **{part: runs.encoded(changes, getattr(fold, part))})
+    def encoded(share: float, part: Dataset, changes: TowerChanges) -> Dataset:
+        changes.share = share
+        return runs.encoded(changes, part)
+
+    best_gain, best_share, best_folds = 0.0, 0.0, folds
+    for share in TOWER_SHARES:
+        tried = [
+            replace(fold, held_out=encoded(share, fold.held_out, changes))
             for fold, changes in zip(folds, tuned, strict=True)
         ]
-
-    best: tuple[float, float, list[Fold]] = 0, 0, folds
-    for share in TOWER_SHARES:
-        after = _figures(tried := encoded(share, "held_out", folds), by_class)
-        if (gained := sum(gain(before[query], after[query]) for query in before)) > best[0]:
-            best = gained, share, tried
-    _, share, folds = best
-    return share, encoded(share, "training", folds) if share else folds
+        after = _figures(tried, by_class)
+        if (gained := sum(gain(before[query], after[query]) for query in before)) > best_gain:
+            best_gain, best_share, best_folds = gained, share, tried
+    if not best_share:
+        return 0, folds
+    return best_share, [
+        replace(fold, training=encoded(best_share, fold.training, changes))
+        for fold, changes in zip(best_folds, tuned, strict=True)
+    ]
 
 
 def anchors_of(data: Dataset) -> Tensors:

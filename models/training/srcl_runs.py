@@ -18,7 +18,7 @@ from crosslens.models.training.srcl import Encoders, Srcl
 from crosslens.models.training.tower_tuning import FrozenTowers, TowerChanges
 from crosslens.models.weights import BackboneId
 
-_ITM_EPOCHS, _ITM_LEARNING_RATE = 4, 1e-3
+_ITM_PLAN: dict[str, Any] = {"epochs": 4, "learning_rate": 1e-3, "accumulate": 1}
 _SECOND_STAGE_OPTIONS = {"loss", "mask_rate", "softening"}
 
 Tensors = dict[str, NDArray[Any]]
@@ -39,7 +39,7 @@ class Runs:
         self._options, self._progress = options, progress
         self.histories: dict[str, list[Record]] = {}
         stages = 1 if options.loss == "infonce" else 2
-        self.total_epochs = count * (stages * options.epochs + options.rerank * _ITM_EPOCHS)
+        self.total_epochs = count * (stages * options.epochs + options.rerank * _ITM_PLAN["epochs"])
         settings = options.model_dump_json(exclude=_SECOND_STAGE_OPTIONS | {"plain", "rerank"})
         digest = hashlib.sha256(
             f"{settings} {backbone.fingerprint}".encode() + owners_of(data).data
@@ -57,8 +57,7 @@ class Runs:
     def fusion(self, name: str, data: Dataset) -> Tensors:
         if not self._options.rerank:
             return {}
-        plan = {"epochs": _ITM_EPOCHS, "learning_rate": _ITM_LEARNING_RATE, "accumulate": 1}
-        return self._train(f"{name}, matching", lambda: Itm(data), **plan).tensors()
+        return self._train(f"{name}, matching", lambda: Itm(data), **_ITM_PLAN).tensors()
 
     def encoded(self, encoders: Encoders, data: Dataset) -> Dataset:
         size = self._options.batch_size

@@ -100,7 +100,7 @@ def _reciprocal_ranks(scores: Vectors, right: Hits) -> Values:
 
 
 def mean_figures(trials: Iterable[Trial], blend: Blend) -> dict[str, float]:
-    pooled = defaultdict(list)
+    pooled: dict[str, list[float]] = defaultdict(list)
     for trial in trials:
         for name, values in trial.figures(blend).items():
             pooled[name] += values.tolist()
@@ -123,6 +123,7 @@ def choose_blend(trials: list[Trial], before: dict[str, float], heads: Heads) ->
     def varied(blend: Blend, **changes: Any) -> Blend:
         return blend.model_copy(update=changes)
 
+    # A term at a time: hubness, then the latent score up to its peak, then hubness again.
     best = Blend()
     for gate, hubness in product(GATES, HUBNESS_SHARES[1:]):
         best = max(best, Blend(gate=gate, hubness=hubness), key=gain_of)
