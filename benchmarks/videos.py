@@ -18,8 +18,8 @@ from PIL import Image
 from benchmarks import copies
 from benchmarks.harness import CROSSLENS, print_header, print_row, run_timed
 from crosslens import Collection
-from crosslens.models.loading import find_model
 from crosslens.models.settings import DEFAULT_MODEL, load_settings
+from crosslens.models.weights import find_weights
 from tests.made_videos import stills, write_video
 
 RATE = 30
@@ -59,7 +59,9 @@ def moments(data: Path, work: Path) -> None:
         with Collection(work / f"{name}.collection", create=True) as collection:
             collection.index(folder)
             right = [
-                start - 2 <= collection.search(image=query, target="video").results[0].time <= end + 2
+                start - 2
+                <= collection.search(image=query, target="video").results[0].time
+                <= end + 2
                 for query, start, end in queries
             ]
             with collection.views.read() as (_, view):
@@ -105,8 +107,8 @@ def peer_speed(path: Path) -> float:
     import open_clip
     import torch
 
-    weights = find_model(DEFAULT_MODEL, load_settings()).backbone
-    model, _, preprocess = open_clip.create_model_and_transforms(f"local-dir:{WEIGHTS}")
+    weights = find_weights(DEFAULT_MODEL, load_settings().cache).folder
+    model, _, preprocess = open_clip.create_model_and_transforms(f"local-dir:{weights}")
     with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16), av.open(path) as container:
         model.eval().encode_image(torch.zeros(1, 3, 224, 224))
         container.streams.video[0].thread_type = "AUTO"

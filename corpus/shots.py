@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-_FIRST_AFTER_SECONDS = 1.0
-_THEN_EVERY_SECONDS = 2.5
+_FIRST_AFTER_SECONDS = 1.5
+_THEN_EVERY_SECONDS = 3.0
 _SHORTEST_SHOT_SECONDS = 0.45
 _GRID = (32, 32)
 # In levels of 255.

@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from crosslens.corpus.errors import InputError
-from crosslens.corpus.video_limits import MAX_FRAME_PIXELS, MAX_SECONDS
+from crosslens.corpus.video_limits import MAX_FRAME_PIXELS, MAX_PIXELS_A_SECOND, MAX_SECONDS
 
 # Playlists and concat scripts are formats of their own, and no protocol is named "none".
 _THIS_FILE_ALONE = {"format_whitelist": "mov,matroska", "protocol_whitelist": "none"}
@@ -66,27 +66,28 @@ def survey(file: BinaryIO, max_seconds: float = MAX_SECONDS) -> Survey:
         start = max(container.start_time or 0, 0) / av.time_base
         first: av.VideoFrame | None = None
         latest = end = end_of_any = start
-        stride = 0.0
+        stride, count = 0.0, 0
+        ticks = [float(each.time_base or 0) for each in container.streams]
         for packet in container.demux():
             is_video = packet.stream.index == stream.index
             if is_video and first is None:
                 first = next(iter(stream.decode(packet)), None)
             if is_video and packet.is_corrupt:
                 raise InputError("The video is damaged: it ends in the middle of a frame.")
+            count += is_video
             if packet.pts is None or packet.is_discard:
                 continue
-            time = float(packet.pts * packet.time_base)
-            length = float((packet.duration or 0) * packet.time_base)
+            tick = ticks[packet.stream.index]
+            time, length = packet.pts * tick, (packet.duration or 0) * tick
             end_of_any = max(end_of_any, time + length)
             if is_video:
                 stride, latest = max(stride, time - latest), max(latest, time)
                 end = latest + length  # Only the last packet's length is sure to be a frame's.
-            if latest - start > max_seconds:
-                raise InputError(f"The video is longer than {max_seconds / 60:g} minutes.")
         if first is None:
             raise InputError("The video holds no frame that can be decoded.")
+        _check_size(end - start, count * first.width * first.height, max_seconds)
         promised = (container.duration or 0) / av.time_base
-        if end_of_any < promised - max(stride, 0.5):
+        if end_of_any < 0.98 * promised - max(stride, 0.4):  # Whole files' headers are rough too.
             raise InputError(
                 f"The video is cut short: it ends after {end_of_any:.1f} of {promised:.1f} seconds."
             )
@@ -100,6 +101,14 @@ def survey(file: BinaryIO, max_seconds: float = MAX_SECONDS) -> Survey:
             (first.width, first.height),
             _taken(container.metadata),
         )
+
+
+def _check_size(seconds: float, pixels: int, max_seconds: float) -> None:
+    minutes = f"{max_seconds / 60:g} minutes"
+    if seconds > max_seconds:
+        raise InputError(f"The video is longer than {minutes}.")
+    if pixels > max_seconds * MAX_PIXELS_A_SECOND:
+        raise InputError(f"The video has more pixels than {minutes} of 4K at 60 frames a second.")
 
 
 def _video_stream(container: InputContainer) -> av.VideoStream:

@@ -20,6 +20,7 @@ from crosslens.corpus.shots import Glimpse, choose_moments
 from crosslens.corpus.video_files import open_container, survey
 from crosslens.corpus.video_limits import MAX_SECONDS
 
+_WIDEST = 4
 _COSTLY_PIXELS = 640 * 360
 _LONGEST_SKIP_SECONDS = 0.25
 
@@ -36,7 +37,8 @@ class Video:
         self._turns = _turns(self._survey.matrix)
         width, height = self._survey.coded_size
         width = max(round(width * self._survey.pixel_aspect), 1)
-        self._size = _scaled(width, height, min(side / min(width, height), 1))
+        scale = min(side / min(width, height), _WIDEST * side / max(width, height), 1)
+        self._size = max(round(width * scale), 1), max(round(height * scale), 1)
         self._small_size = fingerprints.frame_size(width, height)
         if Image.Transpose.TRANSPOSE in self._turns:
             width, height = height, width
@@ -117,10 +119,6 @@ def open_video(
     """Open a file or its bytes. Frames keep `side` pixels each way where they have them."""
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
         yield Video(file, side, max_seconds)
-
-
-def _scaled(width: int, height: int, scale: float) -> tuple[int, int]:
-    return max(round(width * scale), 1), max(round(height * scale), 1)
 
 
 def _turns(matrix: tuple[int, ...]) -> list[Image.Transpose]:

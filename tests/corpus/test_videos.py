@@ -113,6 +113,9 @@ def test_files_without_video_and_long_ones_are_refused(tmp_path):
         read(b"")
     with pytest.raises(InputError, match="longer than 2 minutes"):
         read(write_video(tmp_path / "b.mp4", SCENES[:2], times=[0, 121]), max_seconds=120)
+    dense = [SCENES[0].resize((1920, 1080))] * 4
+    with pytest.raises(InputError, match="more pixels"):
+        read(write_video(tmp_path / "c.mp4", dense, 1000), max_seconds=0.01)
 
 
 def test_playlists_are_not_followed(tmp_path, monkeypatch):
@@ -186,3 +189,10 @@ def test_a_playable_copy_shows_the_same_and_tells_no_place(tmp_path, name, codec
         codecs = [each.codec_context.codec.canonical_name for each in after.streams]
         packets = [[bytes(one) for one in each.demux(video=0)] for each in (before, after)]
     assert (media_type, *codecs, packets[0] == packets[1]) == expected
+
+
+def test_a_playable_copy_of_frames_that_share_a_timestamp(tmp_path):
+    path = write_video(tmp_path / "a.mkv", SCENES, times=[0, 1, 1, 2], codec="libvpx-vp9")
+    write_playable(path, tmp_path / "copy")
+    with av.open(tmp_path / "copy") as copy:
+        assert [each.time for each in copy.decode()] == pytest.approx([0, 1, 1, 2], abs=0.01)
