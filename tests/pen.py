@@ -29,6 +29,15 @@ def on_pad(page, stroke):
     return (np.array(stroke[:2]).T * box["width"] / 256 + (box["x"], box["y"])).tolist()
 
 
+def drag_finger(page, points):
+    """Playwright itself can only tap."""
+    send = page.context.new_cdp_session(page).send
+    for number, (x, y) in enumerate(points):
+        kind = "touchMove" if number else "touchStart"
+        send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+    send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+
 def draw(page, strokes):
     for stroke in strokes:
         first, *rest = on_pad(page, stroke)

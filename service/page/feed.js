@@ -116,8 +116,8 @@ function load(job, failure) {
       nearEnd.observe(byId("end"));
     } catch (error) {
       overtaken.throwIfAborted();
-      if (error.status === 410)
-        refresh(false); // The cursor is from before a change of model.
+      // A cursor from before a change of model is of no more use.
+      if (error.status === 410 && hasMore()) refresh(false);
       else showFailure(failure, error, () => load(job, failure));
     }
   });

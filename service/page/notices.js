@@ -13,6 +13,7 @@ export function showStatus(sentence, isWarning = false) {
 
 export function showLoading(isLoading) {
   byId("results").ariaBusy = isLoading;
+  byId("notice").inert = isLoading; // Its button belongs to the query before.
 }
 
 export const showBusy = () => showStatus("The server is busy. Trying again…", true);

@@ -10,7 +10,8 @@ const [pad, paper] = [byId("pad"), byId("paper")];
 const side = paper.viewBox.baseVal.width;
 /** The stroke under the pen, and which pointer draws it. */
 let wet = null;
-let cleared = null;
+/** Undo brings back a drawing that was cleared or removed. */
+let lastDrawing = null;
 
 /** An SVG path. Each stroke repeats its first point, so that a lone dot shows. */
 export function outline(strokes) {
@@ -31,8 +32,8 @@ function setStrokes(strokes) {
 }
 
 function undo() {
-  const strokes = state.sketch?.slice(0, -1) ?? cleared;
-  cleared = null;
+  const strokes = state.sketch?.slice(0, -1) ?? lastDrawing;
+  lastDrawing = null;
   if (strokes) setStrokes(strokes);
 }
 
@@ -68,7 +69,6 @@ paper.onpointermove = (event) => {
 paper.onpointerup = (event) => {
   if (event.pointerId !== wet?.pointer) return;
   extend(event, 1);
-  cleared = null;
   setStrokes([...(state.sketch ?? []), wet.stroke]);
   lift();
 };
@@ -76,10 +76,7 @@ paper.onpointercancel = (event) => event.pointerId === wet?.pointer && lift();
 
 byId("draw").onclick = () => setOpen(pad.hidden);
 byId("undo").onclick = undo;
-byId("clear").onclick = () => {
-  cleared = state.sketch;
-  setStrokes([]);
-};
+byId("clear").onclick = () => setStrokes([]);
 byId("close-pad").onclick = () => {
   setOpen(false);
   byId("draw").focus();
@@ -95,7 +92,8 @@ addEventListener("keydown", (event) => {
 watch(["sketch", "like", "file"], () => {
   if (state.sketch) byId("ink").setAttribute("d", outline(state.sketch));
   else byId("ink").removeAttribute("d");
-  byId("undo").disabled = !state.sketch && !cleared;
+  lastDrawing = state.sketch ?? lastDrawing;
+  byId("undo").disabled = !lastDrawing;
   byId("clear").disabled = !state.sketch;
   if (state.like || state.file) setOpen(false);
 });

@@ -2,6 +2,7 @@
 
 import re
 
+from pen import drag_finger
 from playwright.sync_api import expect
 
 
@@ -63,6 +64,18 @@ def test_the_keyboard_alone(visit):
     press("/")
     page.keyboard.type("blue")
     tab.expect_answer(text="blue")
+
+
+def test_on_a_phone_a_swipe_leafs_and_back_closes(visit):
+    page = (tab := visit(phone=True)).page
+    ids = tab.shown()
+    page.locator(".tile").first.tap()
+    expect(page.locator("#title")).to_have_text(ids[0])
+    drag_finger(page, [(300, 200), (200, 200), (100, 200)])
+    expect(page.locator("#title")).to_have_text(ids[1])
+    page.go_back()
+    expect(page.locator("#detail")).to_be_hidden()
+    assert tab.shown() == ids
 
 
 def test_filters_of_each_kind_narrow_browsing_and_searching(visit):

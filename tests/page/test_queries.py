@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from pen import CUP_AND_SAUCER, draw, on_pad
+from pen import CUP_AND_SAUCER, drag_finger, draw, on_pad
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -134,18 +134,17 @@ def test_results_follow_each_stroke_and_each_undo(visit):
     tab.expect_answer(sketch=[corner])
     page.fill("#words", "red")
     tab.expect_answer(sketch=[corner], text="red")
+    page.get_by_role("button", name="Undo").click()
+    tab.expect_answer(text="red")
+    expect(page.get_by_role("button", name="Undo")).to_be_disabled()
 
 
 def test_on_a_phone_a_finger_and_a_pen_draw_with_results_in_sight(visit):
     page = (tab := visit(phone=True)).page
     page.get_by_title("Search by drawing").tap()
     tab.shown()
+    drag_finger(page, on_pad(page, CORNER))
     send = page.context.new_cdp_session(page).send
-    for kind, (x, y) in zip(["Start", "Move", "Move"], on_pad(page, CORNER), strict=True):
-        send(
-            "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": [{"x": x, "y": y}]}
-        )
-    send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     pen = {"pointerType": "pen", "button": "left", "clickCount": 1}
     for kind, (x, y) in zip(["Pressed", "Released"], on_pad(page, BAR), strict=True):
         send("Input.dispatchMouseEvent", {"type": f"mouse{kind}", "x": x, "y": y, **pen})
