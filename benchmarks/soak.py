@@ -19,11 +19,14 @@ from PIL import Image
 
 from benchmarks.clients import Client, serving
 from benchmarks.harness import CROSSLENS, own_memory, print_header, print_row, run_timed
+from crosslens.models.generic import generic_texts
 
 BASE = "/v1/collections/soaked"
 SEARCH = f"{BASE}/search"
 CLIENTS = 64
 REPORTS = 10
+# Ever new words would fill the tokenizer's cache, of up to 5 MB a thread, which looks like a leak.
+WORDS = sorted(set(" ".join(generic_texts()).split()))
 
 
 class Visitor:
@@ -101,7 +104,7 @@ class Visitor:
         return self._random.choice(kinds)()
 
     def _text(self) -> str:
-        return f"{self._random.randrange(10**9)} cats"
+        return " ".join(self._random.sample(WORDS, 4))
 
     def _picture(self) -> str:
         blocks = Image.frombytes("RGB", (4, 3), self._random.randbytes(36))
