@@ -19,10 +19,10 @@ _IDLE_SECONDS = 3  # The server closes a connection after five.
 
 
 @contextmanager
-def serving(collection: Path) -> Iterator[tuple[psutil.Process, int]]:
+def serving(collection: Path, *options: str) -> Iterator[tuple[psutil.Process, int]]:
     """The process and its port. It checks keys and logs to a file, as in production."""
     log, keys = collection.with_suffix(".log"), {"CROSSLENS_KEYS": f"write:*:{_KEY}"}
-    command = [*CROSSLENS, "serve", str(collection), "--port", "0"]
+    command = [*CROSSLENS, "serve", str(collection), "--port", "0", *options]
     with log.open("w") as file, psutil.Popen(command, stderr=file, env=os.environ | keys) as server:
         try:
             while not (address := re.search(r"http://[\d.]+:(\d+)/", log.read_text())):

@@ -6,7 +6,7 @@ BUNDLE is trained on `ucm/train`, and the models are compared on `ucm/val`.
 """
 
 import itertools
-import os
+import json
 import subprocess
 import sys
 import threading
@@ -14,60 +14,41 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
 import numpy as np
 
+from benchmarks.clients import Client, serving
 from benchmarks.harness import CROSSLENS, captions_of, print_header, print_row
 from benchmarks.measuring import encoded
-from benchmarks.scale import write_source
-from crosslens.models.settings import DEFAULT_MODEL
+from benchmarks.scale import large_collection
 
-COUNT, PORT = 100_000, 8765
+BASE = "/v1/collections/large"
 QUERIES_A_SECOND, WRITES_A_SECOND = 5, 1
 
 
 def main(data: Path, bundle: Path, work: Path) -> None:
-    if not (folder := work / "large").exists():
-        write_source(data, work / "source", COUNT)
-        subprocess.run([*CROSSLENS, "index", work / "source", folder, "--model", DEFAULT_MODEL])
+    folder, written = large_collection(data, work), []
     encoded(data / "ucm/val")
     texts, run = itertools.cycle(captions_of(data / "flickr8k/val")), time.time_ns()
-    url, key = f"http://127.0.0.1:{PORT}/v1/collections/large", {"Authorization": "Bearer w"}
-    serve = [*CROSSLENS, "serve", folder, "--port", str(PORT)]
-    env = os.environ | {"CROSSLENS_WRITE_KEY": "w"}
-    with (
-        subprocess.Popen(serve, env=env, stderr=subprocess.PIPE) as server,
-        httpx.Client(base_url=url, headers=key, timeout=60, trust_env=False) as client,
-    ):
-        server.stderr.readline()
-        written = {}
+    with serving(folder) as (_, port):
+        reader, writer = Client(port), Client(port)
 
-        def search() -> httpx.Response:
-            return client.post("search", json={"text": next(texts)})
+        def search() -> int:
+            return reader.send("POST", f"{BASE}/search", {"text": next(texts)})[0]
 
-        def write() -> httpx.Response:
-            name = f"{run}-{len(written)}"
-            written[name] = next(texts)
-            return client.put(f"items/{name}", json={"text": written[name]})
+        def write() -> int:
+            written.append(name := f"{run}-{len(written)}")
+            return writer.send("PUT", f"{BASE}/items/{name}", {"text": f"{next(texts)} {run}"})[0]
 
         print_header("", "Seconds", "Queries", "Median, ms", "Slowest", "Writes", "Failed", "Lost")
-        try:
-            refresh = ["refresh", folder, "--model", bundle, "--check", data / "ucm/val"]
-            for command in (refresh, ["rollback", folder]):
-                seconds, queries, writes = under_load(command, search, write)
-                times = [1000 * each.elapsed.total_seconds() for each in queries]
-                everything = {"text": "a", "target": "text", "k": 10_000}
-                found = {
-                    each["id"] for each in client.post("search", json=everything).json()["results"]
-                }
-                failed = sum(each.status_code != 200 for each in queries + writes)
-                speed = f"{np.median(times):.0f}", f"{max(times):.0f}"
-                lost = len(written.keys() - found)
-                print_row(
-                    command[0], f"{seconds:.1f}", len(queries), *speed, len(writes), failed, lost
-                )
-        finally:
-            server.terminate()
+        refresh = ["refresh", folder, "--model", bundle, "--check", data / "ucm/val"]
+        for command in (refresh, ["rollback", folder]):
+            seconds, queries, writes = under_load(command, search, write)
+            everything = reader.ask(f"{BASE}/search", {"text": "a", "target": "text", "k": 10_000})
+            lost = set(written) - {each["id"] for each in json.loads(everything)["results"]}
+            failed = sum(status != 200 for status, _ in queries + writes)
+            times = [1000 * spent for _, spent in queries]
+            speed = f"{seconds:.1f}", len(queries), f"{np.median(times):.0f}", f"{max(times):.0f}"
+            print_row(command[0], *speed, len(writes), failed, len(lost))
 
 
 def under_load(command, search, write):
@@ -76,7 +57,8 @@ def under_load(command, search, write):
     def repeat(request, per_second):
         responses, due = [], time.perf_counter()
         while not done.wait(max(due - time.perf_counter(), 0)):
-            responses.append(request())
+            sent = time.perf_counter()
+            responses.append((request(), time.perf_counter() - sent))
             due += 1 / per_second
         return responses
 

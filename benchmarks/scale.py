@@ -56,6 +56,14 @@ def write_source(data: Path, source: Path, count: int) -> None:
         )
 
 
+def large_collection(data: Path, work: Path) -> Path:
+    """100,000 items, made once."""
+    if not (folder := work / "large").exists():
+        write_source(data, work / "source", PARTITION)
+        run_timed(*CROSSLENS, "index", work / "source", folder, "--model", DEFAULT_MODEL)
+    return folder
+
+
 def all_vectors(source: Path) -> Vectors:
     files = sorted(source.glob("img_emb/*.npy"), key=lambda file: int(file.stem.split("_")[-1]))
     return np.concatenate([np.load(file, mmap_mode="r") for file in files], dtype=np.float32)
