@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from benchmarks.harness import print_header, print_row
 from benchmarks.measuring import default_model, encoded, unseen_classes
 from crosslens.models.examples import Dataset, Examples
-from crosslens.models.match_strength import RESULTS_JUDGED, THRESHOLDS, match_strength
+from crosslens.models.match_strength import RESULTS_JUDGED, match_strength, weak_below
 
 DRAWS = 10
 
@@ -44,8 +44,10 @@ def routes(data: Dataset) -> Iterator[tuple[tuple[str, str], Examples, Examples]
         yield ("sketch", "text"), sketches, data["text"]
 
 
-def strengths(route, queries: Examples, corpus: Examples, class_count: int, asked=None):
-    """Each query's strength and whether its class is there, over corpora of random classes."""
+def strengths(
+    route, queries: Examples, corpus: Examples, class_count: int, asked=None, a_class=None
+):
+    """For random corpora: each query's strength, whether its class is there, and the size."""
     model, random = default_model(), np.random.default_rng(0)
     if asked:
         queries = queries.where(np.isin(queries.classes, asked))
@@ -54,32 +56,40 @@ def strengths(route, queries: Examples, corpus: Examples, class_count: int, aske
         own, every = np.unique(queries.classes), random.permutation(np.unique(corpus.classes))
         present = random.permutation(own)[: min(class_count, len(own)) // 2]
         classes = [*present, *every[~np.isin(every, own)]][:class_count]
-        vectors = corpus.vectors[np.isin(corpus.classes, classes)]
+        rows = [random.permutation(np.flatnonzero(corpus.classes == each)) for each in classes]
+        vectors = corpus.vectors[np.concatenate([each[:a_class] for each in rows])]
         best = np.argsort(-searched @ vectors.T)[:, :RESULTS_JUDGED]
         for query, label, rows in zip(queries.vectors, queries.classes, best, strict=True):
-            found.append((match_strength(model, *route, query, vectors[rows]), label in classes))
+            found.append(
+                (
+                    match_strength(model, *route, query, vectors[rows]),
+                    label in classes,
+                    len(vectors),
+                )
+            )
     return np.array(found).T
 
 
 def fit(data: Path) -> None:
-    """The threshold with the fewest errors of both kinds, over a small and a large corpus."""
-    print_header("Seen Sketchy classes", "Threshold")
+    """The thresholds with the fewest errors of both kinds, for a small corpus and a large."""
     for route, queries, corpus in routes(with_names(encoded(data / "sketchy/seen"))):
-        both = [strengths(route, queries, corpus, count) for count in (20, 83)]
-        values, present = np.hstack(both)
-        false, true, thresholds = roc_curve(present, values)
-        print_row(" to ".join(route), f"{thresholds[np.argmax(true - false)]:.2f}")
+        fitted = {}
+        for class_count, a_class in ((32, 1), (83, None)):
+            values, present, sizes = strengths(route, queries, corpus, class_count, None, a_class)
+            false, true, thresholds = roc_curve(present, values)
+            fitted[round(sizes.mean())] = round(float(thresholds[np.argmax(true - false)]), 2)
+        print(f"{route}: {fitted},")
 
 
 def check(data: Path) -> None:
     sketchy, ucm = (with_names(encoded(data / each)) for each in ("sketchy", "ucm/val"))
     unseen = unseen_classes(data)
     corpora = {"9 classes": (sketchy, 9, unseen), "93 classes": (sketchy, 93, unseen)}
-    rows = {}
-    for dataset, count, asked in (corpora := corpora | {"UCM": (ucm, 21, None)}).values():
+    corpora["UCM"], rows = (ucm, 21, None), {}
+    for dataset, count, asked in corpora.values():
         for route, queries, corpus in routes(dataset):
-            values, present = strengths(route, queries, corpus, count, asked)
-            weak = values < THRESHOLDS[route]
+            values, present, sizes = strengths(route, queries, corpus, count, asked)
+            weak = values < weak_below(*route, sizes.mean())
             flagged = f"{weak[present == 1].mean():.0%}, {weak[present == 0].mean():.0%}"
             rows.setdefault(route, []).append(f"{roc_auc_score(present, values):.3f}; {flagged}")
     print_header("AUC; called weak if present, if absent", *corpora)

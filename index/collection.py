@@ -90,6 +90,12 @@ class Collection:
         """The live model. A refresh by any process changes it, so do not keep it."""
         return self._live_model()
 
+    @property
+    def version(self) -> int:
+        """Rises with every write."""
+        with self.views.read() as (_, view):
+            return view.version
+
     def search(self, query: Query | None = None, /, **fields: Any) -> Answer:
         """Search with a `Query`, or with its fields: `search(text="a dog", k=5)`.
 

@@ -57,6 +57,10 @@ class Scope(Protocol):
     def newest_parts(self) -> tuple[int, ...]:
         """One for each of N shards, where shard I has the ids that leave I when divided by N."""
 
+    @property
+    def size(self) -> int:
+        """How many parts there are, before the filter. Known once it has ranked."""
+
     def statistics(self) -> dict[str, Vectors]:
         """Those of `sketch_search.corpus_statistics`."""
 

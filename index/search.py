@@ -37,7 +37,7 @@ def search(open_scope: OpenScope, model: Model, query: Query) -> Answer:
             subject = liked or encoded.subject()
             page, cursor = first_page(scope, model, query, encoded, subject)
             best = scope.vectors(page.parts[:RESULTS_JUDGED])
-            weak_match = _is_weak(model, query, encoded, subject, best)
+            weak_match = _is_weak(model, query, encoded, subject, best, scope.size)
         shown, next_cursor = page[: query.k], None
         if len(page) > query.k:
             next_cursor = replace(
@@ -83,11 +83,11 @@ def _reranked(
 
 
 def _is_weak(
-    model: Model, query: Query, encoded: EncodedQuery, subject: Subject, best: Vectors
+    model: Model, query: Query, encoded: EncodedQuery, subject: Subject, best: Vectors, size: int
 ) -> bool:
     """A query in two parts is weak if both are."""
     parts = [(subject.modality, each) for each in subject.vectors]
     if query.text and len(query.given) > 1:
         parts.append(("text", encoded.vectors["text"]))
     target = MODALITY[query.target]
-    return all(is_weak_match(model, modality, target, each, best) for modality, each in parts)
+    return all(is_weak_match(model, modality, target, each, best, size) for modality, each in parts)

@@ -53,6 +53,7 @@ class Within:
 class Ranked:
     hits: Hits
     newest_part: int
+    size: int
     results: list[Result]
     vectors: Vectors
     """Both for the first few hits, which spares most queries a second call."""
@@ -84,6 +85,9 @@ class Shard:
             fields = {name: types_in(db, field) for name, field in field_ids(db).items()}
             return ShardState(view.name, view.generation.model, fields)
 
+    def version(self) -> int:
+        return self._collection.version
+
     def bundle_files(self, model: ModelId) -> dict[Path, bytes]:
         assert model.bundle
         folder = model.bundle.copy_in(self._collection.catalogue.folder)
@@ -95,7 +99,9 @@ class Shard:
             hits = scope.rank(vector, count)
             first = hits[: min(count, _DETAILED_HITS)]
             results, vectors = self._shown(scope.results(first)), scope.vectors(first.parts)
-            return Ranked(self._hits(hits), self._outer(scope.newest_parts[0]), results, vectors)
+            return Ranked(
+                self._hits(hits), self._outer(scope.newest_parts[0]), scope.size, results, vectors
+            )
 
     def pinned(self, within: Within, parts: Integers, scores: Vectors) -> Hits:
         with self._scope(within) as scope:

@@ -41,6 +41,10 @@ class ShardedCollection:
         assert self._known
         return self._known[0]
 
+    @property
+    def version(self) -> int:
+        return sum(ask(self._shards, "version"))
+
     def search(self, query: Query) -> Answer:
         def attempt(model: Model, names: tuple[str, ...], fields: FieldTypes) -> Answer:
             def scope(model: Model, query: Query) -> AbstractContextManager[ShardedScope]:

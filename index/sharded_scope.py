@@ -34,6 +34,7 @@ class ShardedScope:
         self._shards, self._within, self._dimension = shards, within, dimension
         self.name = " ".join(within.names)
         self.newest_parts: tuple[int, ...] = ()
+        self.size = 0
         self._statistics: dict[str, Vectors] | None = None
         self._results: dict[int, Result] = {}
         self._vectors: dict[int, Vectors] = {}
@@ -47,6 +48,7 @@ class ShardedScope:
     def rank(self, vector: Vectors, count: int) -> Hits:
         replies: list[Ranked] = ask(self._shards, "rank", self._within, vector, count)
         self.newest_parts = tuple(reply.newest_part for reply in replies)
+        self.size = sum(reply.size for reply in replies)
         hits = merged_hits([reply.hits for reply in replies])
         certain = len(hits)
         for reply in replies:

@@ -32,6 +32,7 @@ class ShelfScope:
     ) -> None:
         self._db, self._generation, self._shelf = db, view.generation, view.shelves[kind]
         self.name, self.newest_parts = view.name, (self._shelf.last_part,)
+        self.size = self._shelf.everything.count
         self._filter = Filter(db, conditions, fields) if conditions else None
         self._selection = self._first_selection()
 

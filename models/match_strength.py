@@ -11,25 +11,36 @@ from crosslens.models.model import Model
 
 RESULTS_JUDGED = 10
 
-# `python -m benchmarks.weak_matches DATA fit` picks these, on training splits.
-THRESHOLDS: dict[tuple[Modality, Modality], float] = {
-    ("text", "image"): 3.96,
-    ("image", "text"): 3.19,
-    ("image", "image"): 0.65,
-    ("text", "text"): 0.56,
-    ("sketch", "image"): 0.3,
-    ("sketch", "text"): 0.33,
+# Among more items, the best wrong one scores higher. So each kind of query has a threshold for a
+# small corpus and one for a large, by size: `python -m benchmarks.weak_matches DATA fit`.
+_THRESHOLDS: dict[tuple[Modality, Modality], dict[int, float]] = {
+    ("text", "image"): {16: 3.02, 738: 3.96},
+    ("image", "text"): {16: 3.33, 41: 3.33},
+    ("image", "image"): {16: 0.56, 615: 0.66},
+    ("text", "text"): {16: 0.56, 41: 0.56},
+    ("sketch", "image"): {16: 0.22, 738: 0.34},
+    ("sketch", "text"): {16: 0.29, 41: 0.33},
 }
 
 
+def weak_below(modality: Modality, target: Modality, corpus_size: int) -> float:
+    sizes, thresholds = zip(*_THRESHOLDS[modality, target].items(), strict=True)
+    return float(np.interp(np.log(max(corpus_size, 1)), np.log(sizes), thresholds))
+
+
 def is_weak_match(
-    model: Model, modality: Modality | None, target: Modality, query: Vectors, best: Vectors
+    model: Model,
+    modality: Modality | None,
+    target: Modality,
+    query: Vectors,
+    best: Vectors,
+    corpus_size: int,
 ) -> bool:
     """All are backbone vectors. A bare one counts as a text or a picture, whichever is nearer."""
     if not modality:
         as_text, as_picture = (query @ unit(_typical(model, each)) for each in ("text", "image"))
         modality = "text" if as_text > as_picture else "image"
-    threshold = THRESHOLDS[modality, target]
+    threshold = weak_below(modality, target, corpus_size)
     return not len(best) or match_strength(model, modality, target, query, best) < threshold
 
 

@@ -55,8 +55,7 @@ async def find_duplicates(context: InCollection) -> Response:
     collection, remembered = context.collection, context.service.duplicates
 
     def find() -> Response:
-        with collection.views.read() as (_, view):
-            version = view.version
+        version = collection.version
         if collection.name not in remembered or remembered[collection.name][0] != version:
             found = collection.duplicates(progress=lambda done, total: stop_if_abandoned())
             remembered[collection.name] = version, found.model_dump_json()
