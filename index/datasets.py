@@ -17,7 +17,7 @@ from crosslens.corpus.sources import read_source
 from crosslens.corpus.walk import file_at, walk
 from crosslens.index.catalogue import MODALITY, Catalogue, is_collection, scalar
 from crosslens.index.contents import Content
-from crosslens.index.entries import Progress
+from crosslens.index.entries import Entry, Progress
 from crosslens.index.items import Listing, list_items
 from crosslens.index.sources import list_sources
 from crosslens.index.vector_cache import encode_records
@@ -95,13 +95,7 @@ def encode_data(
 ) -> Dataset:
     """Videos are left out."""
     photos = [record for record in data.photos if not record.video]
-    stored = _stored_contents(data.collection, backbone, thumbnails) if data.collection else {}
-    waiting = [record for record in photos if record.id not in stored]
-    entries = encode_records(backbone, waiting + data.sketches, progress, thumbnails)
-    for entry in entries:
-        if entry.error:
-            log.warning("Skipped %r: %s", entry.record.id, entry.error)
-    contents = stored | {entry.record.id: entry.contents for entry in entries[: len(waiting)]}
+    contents = encode_photos(replace(data, photos=photos), backbone, progress, thumbnails)
     rows = []
     for record in photos:
         own, label = contents[record.id], class_of(record)
@@ -110,13 +104,36 @@ def encode_data(
                 name = record.id if each.text is None else each.text
                 rows.append(Row(MODALITY[each.kind], name, each, label, record.id))
     if not rows:
-        raise InputError("The data has no readable photos.")
+        hint = "; videos serve `train moco` and `evaluate --probe`" * (
+            len(photos) < len(data.photos)
+        )
+        raise InputError(f"The data has no readable photos{hint}.")
     by_stem = {(row.label, Path(row.picture).stem): row.picture for row in rows}
-    for entry in entries[len(waiting) :]:
+    for entry in _entries(data.sketches, backbone, progress, thumbnails):
         name, label = entry.record.id, class_of(entry.record)
         drawn_from = by_stem.get((label, photo_stem(name)), "")
         rows += [Row("sketch", name, each, label, drawn_from) for each in entry.contents]
     return examples_of(rows)
+
+
+def encode_photos(
+    data: Data, backbone: Backbone, progress: Progress, thumbnails: bool = False
+) -> dict[str, list[Content]]:
+    """Each photo's or video's contents, by id. One that cannot be read has none."""
+    stored = _stored_contents(data.collection, backbone, thumbnails) if data.collection else {}
+    waiting = [record for record in data.photos if record.id not in stored]
+    entries = _entries(waiting, backbone, progress, thumbnails)
+    return stored | {entry.record.id: entry.contents for entry in entries}
+
+
+def _entries(
+    records: list[Record], backbone: Backbone, progress: Progress, thumbnails: bool
+) -> list[Entry]:
+    entries = encode_records(backbone, records, progress, thumbnails) if records else []
+    for entry in entries:
+        if entry.error:
+            log.warning("Skipped %r: %s", entry.record.id, entry.error)
+    return entries
 
 
 def examples_of(rows: list[Row]) -> Dataset:

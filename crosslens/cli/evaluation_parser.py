@@ -3,12 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from crosslens.cli.options import (
-    add_command,
-    add_data,
-    add_json,
-    add_runtime,
-)
+from crosslens.cli.options import add_command, add_data, add_json, add_runtime
 
 
 def add_evaluate(commands: Any) -> None:
@@ -18,3 +13,8 @@ def add_evaluate(commands: Any) -> None:
     add_runtime(parser)
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a report")
     add_json(parser)
+    add = parser.add_argument_group("measuring classification instead of search").add_argument
+    add("--probe", nargs="+", choices=["linear", "knn", "finetune"], help="by these classifiers")
+    add("--train", type=Path, metavar="DATA", help="fit them on this (three quarters of DATA)")
+    add("--epochs", type=int, metavar="N", help="of fine-tuning (20)")
+    add("--seed", type=int, help="of the split and of fine-tuning (0)")

@@ -1,0 +1,66 @@
+"""Small pictures and video frames in a memory-mapped file, and random clips of them."""
+
+import tempfile
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from crosslens.models.picture_encoder import square_pixels
+from crosslens.models.picture_network import crop_side
+from crosslens.models.training.augmentation import augment
+
+CLIP_FRAMES = 3
+
+
+class Clips(NamedTuple):
+    """A batch of items. A picture is a clip of one frame."""
+
+    frames: Tensor
+    lengths: Tensor
+
+    def through(self, encoder: nn.Module) -> Tensor:
+        """(items, width): the frames' features, averaged over time."""
+        return torch.segment_reduce(encoder(self.frames), "mean", lengths=self.lengths)
+
+
+class Footage:
+    def __init__(
+        self, items: Iterable[Sequence[bytes]], side: int, folder: Path | None = None
+    ) -> None:
+        """Each item is its thumbnails, in order of time. The file in `folder` has no name."""
+        lengths = []
+        with tempfile.TemporaryFile(dir=folder) as file:
+            for thumbnails in items:
+                lengths.append(len(thumbnails))
+                for thumbnail in thumbnails:
+                    file.write(square_pixels(thumbnail, side).tobytes())
+            file.flush()
+            self.frames = np.memmap(file, np.uint8, "r", shape=(sum(lengths), 3, side, side))
+        self._side, self._lengths = side, torch.tensor(lengths)
+        self._starts = self._lengths.cumsum(0) - self._lengths
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def whole(self, item: int) -> Clips:
+        start, length = int(self._starts[item]), self._lengths[item, None]
+        return Clips(torch.tensor(self.frames[start : start + int(length)]), length)
+
+    def random_clips(self, items: Tensor, kinds: Collection[str], smallest_area: float) -> Clips:
+        """For each item, a few consecutive frames from anywhere in it, augmented."""
+        lengths = self._lengths[items].clamp(max=CLIP_FRAMES)
+        places = self._lengths[items] - lengths + 1
+        firsts = self._starts[items] + (torch.rand(len(items)) * places).long()
+        steps = torch.arange(CLIP_FRAMES)
+        rows = (firsts[:, None] + steps)[steps < lengths[:, None]]
+        pixels = torch.from_numpy(self.frames[rows.numpy()])
+        return Clips(augment(pixels, lengths, crop_side(self._side), kinds, smallest_area), lengths)
+
+
+def shuffled_batches(count: int, batch_size: int) -> tuple[Tensor, ...]:
+    """Of nearly equal sizes, since a small last batch would upset batch normalisation."""
+    return torch.randperm(count).tensor_split(-(-count // batch_size))
