@@ -58,12 +58,10 @@ def moments(data: Path, work: Path) -> None:
         folder = write_video(work / name / "joined.mp4", frames, RATE).parent
         with Collection(work / f"{name}.collection", create=True) as collection:
             collection.index(folder)
-            right = [
-                start - 2
-                <= collection.search(image=query, target="video").results[0].time
-                <= end + 2
-                for query, start, end in queries
-            ]
+            right = []
+            for query, start, end in queries:
+                [found] = collection.search(image=query, target="video").results
+                right.append(start - 2 <= found.time <= end + 2)
             with collection.views.read() as (_, view):
                 embedded = view.shelves["video"].everything.count
         print_row(name, len(right), embedded, f"{np.mean(right):.1%}")

@@ -88,7 +88,7 @@ class Fingerprint:
                 chunk[filled:until], filled = shown, until
                 if filled == count:
                     break
-                luma = frame.planes[0]
-                shown = np.frombuffer(luma, np.uint8).reshape(luma.height, -1)[:, : luma.width]
+                rows = np.frombuffer(bytes(frame.planes[0]), np.uint8).reshape(frame.height, -1)
+                shown = rows[:, : frame.width]
             chunk[filled:] = shown
             return chunk

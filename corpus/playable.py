@@ -78,6 +78,7 @@ def _video_track(output: OutputContainer, video: av.VideoStream, found: Survey) 
     scale = min(_ENCODED_SHORT_SIDE / min(width, height), 1)
     stream = output.add_stream("libx264", video.guessed_rate, {"preset": "ultrafast", "crf": "26"})
     stream.width, stream.height = (max(round(side * scale / 2), 1) * 2 for side in (width, height))
+    assert video.time_base
     stream.pix_fmt, stream.codec_context.time_base = "yuv420p", video.time_base
     stream.set_display_matrix(found.matrix)
     return _Track(output, stream, is_encoded=True)

@@ -158,7 +158,9 @@ class _Videos(_Finder):
             for verdict, misses in _VIDEO_PATIENCE.items()
         }
         for position in positions:
-            self._walk(item, position, others, patience)
+            thumbnail = self._thumbnail(position)
+            if thumbnail and thumbnail.outline:
+                self._walk(item, position, others, patience)
 
     def overlaps(self, group: set[int]) -> list[Overlap]:
         def stretch(item: int, slots: range) -> Stretch:

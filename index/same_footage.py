@@ -102,7 +102,8 @@ def _match(outer: Footage, at: int, inner: Footage, near: int) -> Match | None:
     other = _Excerpt(inner, inner.within(near - _REACH, near + _REACH), fit.second, shape)
     offset = _best_offset(one, other)
     if offset is None:  # Nothing moves, so the shorter can only match as a whole.
-        offset = int(np.clip(near - at, *sorted([0, inner.length - outer.length])))
+        spare = inner.length - outer.length
+        offset = min(max(near - at, min(spare, 0)), max(spare, 0))
     both = outer.within(-offset, inner.length - offset)
     start, findings = _trace(outer, inner, fit, offset, both, at)
     run = max(_runs(findings, min(outer.length, inner.length)), key=len, default=range(0))

@@ -26,6 +26,8 @@ _PATCH = 5
 _NOISE_LEVELS = 8
 _MOST_DIFFERENCE = 0.9
 _MOST_COLOUR_LEVELS = 20
+_SAME_DETAIL = 0.75
+_NO_DETAIL = 0.25
 
 
 class Verdict(Enum):
@@ -72,9 +74,18 @@ def compare_pictures(first: Thumbnail | None, second: Thumbnail | None) -> Verdi
     greys = resample(outer.grey, fit.first, shape), resample(inner.grey, fit.second, shape)
     colours = resample(outer.colours, fit.first, _COLOUR_GRID)
     colours -= resample(inner.colours, fit.second, _COLOUR_GRID)
-    if worst_difference(*greys) > _MOST_DIFFERENCE or np.abs(colours).max() > _MOST_COLOUR_LEVELS:
-        return Verdict.LOOKALIKE
-    return Verdict.COPY
+    is_copy = (
+        np.abs(colours).max() <= _MOST_COLOUR_LEVELS
+        and worst_difference(*greys) <= _MOST_DIFFERENCE
+        and _detail_agreement(*greys) >= _SAME_DETAIL
+    )
+    return Verdict.COPY if is_copy else Verdict.LOOKALIKE
+
+
+def _detail_agreement(one: Pixels, other: Pixels) -> float:
+    """Two stretches of sand differ by no more than noise, but their grain does not correlate."""
+    first, second = (each - uniform_filter(each, _PATCH + 2) for each in (one, other))
+    return float(((first * second).mean() + _NO_DETAIL) / (first.std() * second.std() + _NO_DETAIL))
 
 
 def worst_difference(one: Pixels, other: Pixels) -> Pixels:

@@ -68,6 +68,19 @@ def test_another_figure_or_colour_makes_another_picture():
     assert verdict(red, blue) is Verdict.LOOKALIKE
 
 
+def test_faint_pictures_must_agree_in_their_grain():
+    slope = Image.radial_gradient("L").resize(STREET.size).point(lambda level: 100 + level // 4)
+    grains = [np.random.default_rng(seed).normal(0, 4, (48, 85)) for seed in (0, 1)]
+    one, other = (
+        Image.fromarray(
+            (slope + np.asarray(Image.fromarray(grain).resize(slope.size))).astype("u1")
+        )
+        for grain in grains
+    )
+    assert verdict(one, other) is Verdict.LOOKALIKE
+    assert verdict(one, one.resize((192, 108))) is Verdict.COPY
+
+
 def test_pictures_are_grouped_without_their_files_and_nothing_is_deleted(collection, source):
     files = {f"{seed}.png": encoded(scene(seed)) for seed in range(5)}
     files["same bytes.png"] = files["0.png"]
@@ -143,6 +156,11 @@ def test_slides_and_stills(collection, source):
     videos |= {"c": stills([scene(9)], 5, 10), "d": stills([scene(9).resize((128, 72))], 3, 10)}
     found = overlaps(collection, source, videos)
     assert found == [about("a", "b", 9, 16, 0, 7), about("c", "d", 0, 3, 0, 3)]
+
+
+def test_videos_of_a_few_frames(collection, source):
+    videos = {"a": [STREET], "b": [STREET.resize((128, 72))] * 3, "c": [scene(1)] * 5}
+    assert [pair[:2] for pair in overlaps(collection, source, videos)] == [("a", "b")]
 
 
 def test_a_shared_camera_layout_or_opening_is_not_shared_footage(collection, source):
