@@ -27,7 +27,9 @@ def own_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("CROSSLENS_")]:
             patch.delenv(name)
-        cache = os.environ.get("TEST_MODEL_CACHE") or tmp_path_factory.mktemp("cache")
+        folder = tmp_path_factory.getbasetemp()
+        shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+        cache = os.environ.get("TEST_MODEL_CACHE") or shared / "cache"
         patch.setenv("CROSSLENS_CACHE", str(cache))
         yield
 
