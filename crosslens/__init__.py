@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from crosslens.corpus.errors import NotFoundError as NotFoundError
     from crosslens.corpus.errors import StorageError as StorageError
     from crosslens.evaluation import evaluate as evaluate
+    from crosslens.evaluation import probe as probe
     from crosslens.index.collection import Collection as Collection
     from crosslens.index.query import Query as Query
     from crosslens.service.app import create_app as create_app
     from crosslens.training.lcale import train_lcale as train_lcale
+    from crosslens.training.moco import train_moco as train_moco
     from crosslens.training.srcl import train_srcl as train_srcl
 
 # Imported on first use, so that `crosslens --help` does not wait for FAISS and FastAPI.
@@ -28,7 +30,9 @@ _MODULES = {
     "Collection": "index.collection",
     "Query": "index.query",
     "evaluate": "evaluation",
+    "probe": "evaluation",
     "train_lcale": "training.lcale",
+    "train_moco": "training.moco",
     "train_srcl": "training.srcl",
     "create_app": "service.app",
     "CrosslensError": "corpus.errors",

@@ -20,11 +20,12 @@ from crosslens.models.arrays import Vectors
 from crosslens.models.model import Model
 
 FROM_THUMBNAIL = "its file is missing or has changed, so its thumbnail must stand in"
-LEFT_OUT = "it has no file and no thumbnail, so no search will find its picture"
+LEFT_OUT = "it came as a vector alone, so no search will find it"
 
 _PARTS_A_COMMIT = 96
 _PARTS_WHILE_WRITERS_WAIT = 16
 _ROWS_A_COMMIT = 16_384
+_WORDLESS = "SELECT id FROM contents WHERE text = ''"
 _LACKING = """FROM parts WHERE id > ?1 AND id <= ?2
     AND NOT EXISTS (SELECT 1 FROM vectors WHERE content = parts.content AND store = ?3)"""
 
@@ -39,11 +40,13 @@ class _Wanted:
 class CatchUp:
     """Commits as it goes, so that an interrupted one resumes. Hold the "refresh" lock."""
 
-    def __init__(self, catalogue: Catalogue, state: State, model: Callable[[], Model]) -> None:
+    def __init__(
+        self, catalogue: Catalogue, state: State, model: Callable[[], Model], may_degrade: bool
+    ) -> None:
+        """If it `may_degrade`, a thumbnail stands in, for good, for a file that is missing."""
         self._catalogue, self._state, self._model = catalogue, state, model
         self._held: Connection | None = None
-        self.may_degrade = False
-        """Whether a thumbnail stands in for a file that is missing, which it then does for good."""
+        self._may_degrade = may_degrade
         self.reached_part = 0
         """Parts up to this one have their vectors, or cannot have them."""
         self.degraded: dict[str, str] = {}
@@ -58,9 +61,12 @@ class CatchUp:
             with self._catalogue.read() as db:
                 originals = Originals(self._catalogue, db)
                 select = f"SELECT DISTINCT content {_LACKING} AND kind != 'text' AND position = 0"
-                for (content,) in db.execute(select, [0, last_part(db), self._store]):
+                for (content,) in db.execute(select, bounds := [0, last_part(db), self._store]):
                     if not _original(db, originals, content):
                         self._note_degraded(db, content)
+                select = f"SELECT content {_LACKING} AND content IN ({_WORDLESS})"
+                for (content,) in db.execute(select, bounds):
+                    self._note_degraded(db, content)
         return self.degraded
 
     def encode(self, progress: Progress = no_progress) -> int:
@@ -110,7 +116,7 @@ class CatchUp:
 
     def switch(self, progress: Progress = no_progress) -> None:
         """Writers wait only for the last few parts, and readers never."""
-        self.may_degrade = True
+        self._may_degrade = True
         while self.encode(progress) > _PARTS_WHILE_WRITERS_WAIT:
             pass
         self.extend_gallery()
@@ -149,7 +155,7 @@ class CatchUp:
         stand_ins = [
             Record(str(id), read=partial(bytes, jpeg)) for id, jpeg in failed.items() if jpeg
         ]
-        for entry in self._prepared(stand_ins if self.may_degrade else []):
+        for entry in self._prepared(stand_ins if self._may_degrade else []):
             vectors |= {int(entry.record.id): content.vector for content in entry.contents}
         self._store_vectors(vectors)
 
@@ -181,8 +187,8 @@ def _wanted(db: Connection, originals: Originals, kinds: dict[int, Kind]) -> Ite
         if content in covered:
             continue
         if kind == "text":
-            text = scalar(db, "SELECT text FROM contents WHERE id = ?", content)
-            yield _Wanted(Record("", texts=(text or "",)), {b"": content})
+            if text := scalar(db, "SELECT text FROM contents WHERE id = ?", content):
+                yield _Wanted(Record("", texts=(text,)), {b"": content})
         elif not (original := _original(db, originals, content)):
             continue
         elif kind == "image":

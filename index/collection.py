@@ -248,11 +248,14 @@ class Collection:
         new = load_model(find_model(os.fspath(model), self._settings), self._settings)
         return refresh(self.catalogue, self._live_model, new, data, margin, force, progress)
 
-    def rollback(self, progress: Progress = no_progress) -> "RefreshReport":
+    def rollback(self, *, force: bool = False, progress: Progress = no_progress) -> "RefreshReport":
         """Go back to the model before the last refresh. A second call undoes the first."""
         from crosslens.index.refresh import rollback
 
-        return rollback(self.catalogue, self._settings, progress)
+        report = rollback(self.catalogue, self._settings, force, progress)
+        if report.switched:
+            self.update_indexes()  # Compaction leaves the previous model without any.
+        return report
 
     def backup(self, destination: PathLike) -> None:
         maintenance.backup(self.catalogue, Path(destination))

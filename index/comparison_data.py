@@ -32,6 +32,17 @@ Pair = Sequence[Dataset]
 
 
 @dataclass(frozen=True)
+class Trial:
+    data: Pair
+    bystanders: Sequence[str]
+    """Pictures that are searched, with their captions, but give no queries."""
+
+    @property
+    def size(self) -> int:
+        return len(self.data[0].get("image", ())) - len(self.bystanders)
+
+
+@dataclass(frozen=True)
 class Rivals:
     catalogue: Catalogue
     catch_up: CatchUp
@@ -39,13 +50,10 @@ class Rivals:
     new: Model
     progress: Progress
 
-    def from_data(self, check: Data) -> Pair | None:
-        pair = encode_for(check, (self.old, self.new), self.progress)
-        pictures = pair[0]["image"]
-        trained = pictures.pictures[self._was_trained_on(pictures.hashes)]
-        return _enough([_without(each, trained) for each in pair])
+    def from_data(self, check: Data) -> Trial:
+        return self._untrained(encode_for(check, (self.old, self.new), self.progress))
 
-    def from_collection(self) -> Pair | None:
+    def from_collection(self) -> Trial | None:
         if self.new.bundle and self.new.bundle.trained_pictures is None:
             return None
         with self.catalogue.read() as db:
@@ -54,17 +62,20 @@ class Rivals:
                 WHERE kind = 'image' AND item IN (SELECT item FROM parts WHERE kind = 'text')"""
             ).fetchall()
             trained = self._was_trained_on(np.array([short_hash(key) for _, key in captioned]))
-            items = np.array([item for item, _ in captioned], int)[~trained]
+            items = np.array([item for item, _ in captioned], int)
+            chosen = _sample(items[~trained], _HELD_OUT_PICTURES)
+            if len(chosen) < FEWEST_PICTURES:
+                return None
             parts = integers(
                 db,
                 """SELECT id FROM parts WHERE item IN (SELECT value FROM json_each(?))
                 AND position < ?""",
-                json.dumps(_sample(items, _HELD_OUT_PICTURES)),
+                json.dumps(chosen + _sample(items[trained], _DISTRACTORS)),
                 _CAPTIONS_A_PICTURE,
             )
-        return _enough(self._stored(parts.tolist()))
+        return self._untrained(self._stored(parts.tolist()))
 
-    def generic(self) -> Pair:
+    def generic(self) -> Trial:
         """Among some of the collection's own items, which a narrow model would prefer."""
         records = list(generic_records())
         sketches = [each for each in records if each.is_sketch]
@@ -80,9 +91,16 @@ class Rivals:
                 # The views of one picture are not independent, so they form one group.
                 generic[modality] = replace(examples, pictures=examples.classes)
             for modality, examples in own.items():
-                unlabelled = replace(examples, classes=np.full(len(examples), ""))
+                blank = np.full(len(examples), "")
+                unlabelled = replace(examples, classes=blank, pictures=blank)
                 generic[modality] = generic[modality].joined(unlabelled)
-        return pair
+        return Trial(pair, [""])
+
+    def _untrained(self, pair: Pair) -> Trial:
+        """Training's own pictures stay in the gallery, where they may crowd out the others."""
+        if not (pictures := pair[0].get("image")):
+            return Trial(pair, [])
+        return Trial(pair, pictures.pictures[self._was_trained_on(pictures.hashes)].tolist())
 
     def _was_trained_on(self, hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
         """By either model: what the old one learnt by heart would tilt the scale too."""
@@ -122,14 +140,3 @@ def _read(db: Connection, parts: list[int], generations: list[Generation]) -> Pa
 
 def _sample(numbers: NDArray[np.int64], count: int) -> list[int]:
     return np.random.default_rng(0).permutation(numbers)[:count].tolist()
-
-
-def _without(data: Dataset, pictures: NDArray[np.str_]) -> Dataset:
-    kept = {
-        modality: each.where(~np.isin(each.pictures, pictures)) for modality, each in data.items()
-    }
-    return {modality: each for modality, each in kept.items() if len(each)}
-
-
-def _enough(pair: Pair) -> Pair | None:
-    return pair if len(pair[0].get("image", ())) >= FEWEST_PICTURES else None

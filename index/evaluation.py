@@ -39,6 +39,7 @@ class Score(BaseModel):
 
     value: float
     interval: tuple[float, float]
+    groups: int = Field(exclude=True, description="How many independent pictures it rests on.")
     difference: float | None = Field(None, description="From the first model.")
     difference_interval: tuple[float, float] | None = Field(None, description="Paired.")
 
@@ -82,6 +83,17 @@ class Evaluation(BaseModel):
 
 
 @dataclass(frozen=True)
+class Choice:
+    """Which queries to ask."""
+
+    at_most: int = MAX_QUERIES
+    not_about: Sequence[str] = ()
+    """Pictures that stay in the gallery, as do their captions."""
+    mixed_only: bool = False
+    """Never search only the seen classes, or only the unseen."""
+
+
+@dataclass(frozen=True)
 class _Measured:
     groups: NDArray[np.str_]
     gallery_size: int
@@ -94,7 +106,8 @@ def evaluate_models(data: Data, models: dict[str, Model], progress: Progress) ->
     """Differences are from the first model."""
     datasets = encode_for(data, list(models.values()), progress)
     sides = {name: (models[name], each) for name, each in zip(models, datasets, strict=True)}
-    if not (evaluation := compare_models(sides)).tasks:
+    seen = _seen_classes(datasets[0], list(models.values()))
+    if not (evaluation := compare_models(sides, seen, Choice())).tasks:
         raise InputError("There is nothing to measure: the photos have no captions or classes.")
     return evaluation
 
@@ -113,17 +126,13 @@ def encode_for(data: Data, models: Sequence[Model], progress: Progress) -> list[
 
 
 def compare_models(
-    sides: dict[str, tuple[Model, Dataset]],
-    max_queries: int = MAX_QUERIES,
-    mixed_only: bool = False,
+    sides: dict[str, tuple[Model, Dataset]], seen: set[str] | None, choice: Choice
 ) -> Evaluation:
-    """`mixed_only` skips searching seen or unseen classes' galleries by themselves."""
     measured: dict[_Task, dict[str, _Measured]] = defaultdict(dict)
     for name, (model, dataset) in sides.items():
-        seen = _seen_classes(dataset, [each for each, _ in sides.values()])
         with temporary_gallery(model, dataset, seen) as gallery:
-            for task in _tasks(dataset, seen, mixed_only):
-                if result := _measure(gallery, dataset, task, max_queries):
+            for task in _tasks(dataset, seen, choice.mixed_only):
+                if result := _measure(gallery, dataset, task, choice):
                     measured[task][name] = result
     return Evaluation(tasks=[_compared(*task, results) for task, results in measured.items()])
 
@@ -150,7 +159,7 @@ def _tasks(dataset: Dataset, seen: set[str] | None, mixed_only: bool) -> Iterato
             yield from ((modality, target, *split) for split in splits)
 
 
-def _measure(gallery: Gallery, dataset: Dataset, task: _Task, max_queries: int) -> _Measured | None:
+def _measure(gallery: Gallery, dataset: Dataset, task: _Task, choice: Choice) -> _Measured | None:
     modality, target, classes, within = task
     candidates = dataset[target]
     allowed = gallery.in_split(candidates, within)
@@ -159,14 +168,14 @@ def _measure(gallery: Gallery, dataset: Dataset, task: _Task, max_queries: int) 
     pairs = [set()] * len(queries) if modality == target else _pairs(dataset, queries, modality)
     has_pair = np.array([bool(each) for each in pairs], bool)
     has_class = np.isin(queries.classes, list(labels)) & (len(labels) > 1)
-    usable = np.flatnonzero(has_class if has_class.any() else has_pair)
-    chosen = np.sort(np.random.default_rng(0).permutation(usable)[:max_queries])
+    usable = np.flatnonzero((has_class | has_pair) & ~np.isin(queries.pictures, choice.not_about))
+    chosen = np.sort(np.random.default_rng(0).permutation(usable)[: choice.at_most])
     if not len(chosen):
         return None
-    size, by_class, by_pair = int(allowed.sum()), has_class.any(), has_pair[chosen].any()
+    size, by_class, by_pair = int(allowed.sum()), has_class[chosen].any(), has_pair[chosen].any()
     values, curves, tops = defaultdict(list), [], []
     for row in chosen:
-        depth = size if by_class else _CURVE_DEPTH
+        depth = size if has_class[row] else _CURVE_DEPTH
         found = gallery.ranked(
             modality, target, queries.vectors[row], within, depth, queries.thumbnails.item(row)
         )
@@ -180,14 +189,17 @@ def _measure(gallery: Gallery, dataset: Dataset, task: _Task, max_queries: int) 
                 values[f"R@{k}"].append(metrics.recall_at(hits, k)[0] if pairs[row] else np.nan)
             values["MRR"].append(metrics.reciprocal_rank(hits)[0] if pairs[row] else np.nan)
             curve = np.maximum.accumulate(hits[0]).astype(float)
-        if by_class:
+        if has_class[row]:
             hits = (candidates.classes[found] == queries.classes[row])[None]
-            values["mAP@all"].append(metrics.average_precision(hits)[0])
-            for k in (k for k in (10, 100) if k <= len(found)):
-                values[f"P@{k}"].append(metrics.precision_at(hits, k)[0])
             top = hits[0, :_CURVE_DEPTH]
             curve = top.cumsum() / np.arange(1, len(top) + 1)
-        curves.append(curve)
+        if by_class:
+            measures = {"mAP@all": metrics.average_precision(hits)}
+            measures |= {f"P@{k}": metrics.precision_at(hits, k) for k in (10, 100) if k <= size}
+            for name, [value] in measures.items():
+                values[name].append(value if has_class[row] else np.nan)
+        if has_class[row] or not by_class:
+            curves.append(curve)
         results = candidates.names[found[:5]].tolist()
         tops.append(Miss(query=queries.names[row], results=results, right=hits[0, :5].tolist()))
     badness = np.argsort(values["mAP@all"] if by_class else np.sum(curves, axis=1), kind="stable")
@@ -219,7 +231,8 @@ def _compared(
     def score(result: _Measured, metric: str) -> Score:
         applies = ~np.isnan(result.values[metric])
         values, groups = result.values[metric][applies], result.groups[applies]
-        alone = Score(value=values.mean(), interval=metrics.bootstrap_interval(values, groups))
+        interval = metrics.bootstrap_interval(values, groups)
+        alone = Score(value=values.mean(), interval=interval, groups=len(set(groups.tolist())))
         if result is not first:
             differences = values - first.values[metric][applies]
             alone.difference = float(differences.mean())

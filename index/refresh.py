@@ -49,24 +49,15 @@ def refresh(
         if old.id.fingerprints == new.id.fingerprints:
             return report
         _start_building(catalogue, new)
-        catch_up = CatchUp(catalogue, "building", lambda: new)
-        catch_up.may_degrade = force
-
-        def stopped_by(degraded: dict[str, str]) -> bool:
-            _name({id: fate for id, fate in degraded.items() if id not in report.degraded})
-            report.degraded = dict(degraded)
-            if degraded:
-                report.objection = f"{len(degraded):,} of the items cannot be encoded again."
-            return bool(report.objection) and not force
-
-        if stopped_by(catch_up.foresee()):
+        catch_up = CatchUp(catalogue, "building", lambda: new, force)
+        if _is_stopped(report, catch_up.foresee(), force):
             return report
         report.comparison = compare(Rivals(catalogue, catch_up, old, new, progress), check, margin)
         report.objection = report.comparison.objection
-        if stopped_by(catch_up.degraded):
+        if _is_stopped(report, catch_up.degraded, force):
             return report
         catch_up.encode(progress)
-        if stopped_by(catch_up.degraded):  # A share may have gone away meanwhile.
+        if _is_stopped(report, catch_up.degraded, force):  # A share may have gone away meanwhile.
             return report
         _build_indexes(catalogue, catch_up, new)
         with maintenance.replacing_files(catalogue):  # It also clears away the oldest generation.
@@ -75,7 +66,9 @@ def refresh(
         return report
 
 
-def rollback(catalogue: Catalogue, settings: Settings, progress: Progress) -> RefreshReport:
+def rollback(
+    catalogue: Catalogue, settings: Settings, force: bool, progress: Progress
+) -> RefreshReport:
     """The model loads only if something was written since the refresh."""
     with catalogue.lock("refresh", 0, "A refresh"):
         with catalogue.read() as db:
@@ -83,10 +76,25 @@ def rollback(catalogue: Catalogue, settings: Settings, progress: Progress) -> Re
         if not previous:
             raise NotFoundError(f"{catalogue.folder.name} has no earlier model to go back to.")
         model = cache(lambda: load_model(previous.model, settings, catalogue.folder))
-        catch_up = CatchUp(catalogue, "previous", model)
-        catch_up.switch(progress)
-        _name(catch_up.degraded)
-        return RefreshReport(switched=True, model=previous.model, degraded=catch_up.degraded)
+        catch_up = CatchUp(catalogue, "previous", model, force)
+        report = RefreshReport(switched=False, model=catalogue.model_id)
+        if not _is_stopped(report, catch_up.foresee(), force):
+            catch_up.switch(progress)
+            report.switched, report.model, report.degraded = True, previous.model, catch_up.degraded
+        return report
+
+
+def _is_stopped(report: RefreshReport, degraded: dict[str, str], force: bool) -> bool:
+    """Names the items that the report does not have yet, and adds them to it."""
+    unnamed = [(id, fate) for id, fate in degraded.items() if id not in report.degraded]
+    for item_id, fate in unnamed[:_NAMED_IN_LOG]:
+        log.warning("%r cannot be encoded again: %s.", item_id, fate)
+    if len(unnamed) > _NAMED_IN_LOG:
+        log.warning("There are %d more.", len(unnamed) - _NAMED_IN_LOG)
+    report.degraded = dict(degraded)
+    if degraded:
+        report.objection = f"{len(degraded):,} of the items cannot be encoded again."
+    return bool(report.objection) and not force
 
 
 def _start_building(catalogue: Catalogue, new: Model) -> None:
@@ -105,10 +113,3 @@ def _build_indexes(catalogue: Catalogue, catch_up: CatchUp, new: Model) -> None:
             building = catalogue.generation(db, "building")
             view = view_of(catalogue, db, building, catch_up.reached_part)
         maintenance.update_indexes_of(catalogue, view, lambda: new, tolerance=0)
-
-
-def _name(degraded: dict[str, str]) -> None:
-    for item_id, fate in list(degraded.items())[:_NAMED_IN_LOG]:
-        log.warning("%r cannot be encoded again: %s.", item_id, fate)
-    if len(degraded) > _NAMED_IN_LOG:
-        log.warning("There are %d more; --json names them all.", len(degraded) - _NAMED_IN_LOG)

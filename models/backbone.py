@@ -17,6 +17,7 @@ from PIL import Image
 
 from crosslens.corpus.errors import ModelError
 from crosslens.corpus.pictures import WORKING_SIDE, Picture, decode_picture
+from crosslens.corpus.records import sentence
 from crosslens.corpus.samples import CAPTIONS, sample_paths
 from crosslens.models.arrays import Vectors
 from crosslens.models.devices import chosen_device
@@ -80,8 +81,15 @@ def load_backbone(identity: BackboneId, settings: Settings) -> Backbone:
     if backbone := _in_use.get(key):
         return backbone
     if device != "cpu":
-        weights = find_again(identity, settings)
-        return _in_use.setdefault(key, _on_gpu(weights, folder, device, settings))
+        try:
+            weights = find_again(identity, settings)
+            return _in_use.setdefault(key, _on_gpu(weights, folder, device, settings))
+        except (ModelError, RuntimeError) as error:  # Such as memory that others have taken.
+            if settings.device != "auto":
+                raise ModelError(
+                    f"The model does not load on {device}: {sentence(error)}"
+                ) from None
+            log.warning("Using the CPU, since the model does not load on the GPU.")
     if settings.runtime == "torch":
         return _in_use.setdefault(key, _on_torch(find_again(identity, settings), folder, settings))
     return _in_use.setdefault(key, _on_openvino(identity, folder, settings))

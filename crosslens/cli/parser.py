@@ -91,6 +91,7 @@ def _refresh(commands: Any) -> None:
     summary = "Go back to the model before the last refresh."
     parser = add_command(commands, "rollback", "refreshing:rollback", summary)
     add_collection(parser)
+    parser.add_argument("--force", action="store_true", help="even if newer items' files are gone")
     add_runtime(parser)
 
 

@@ -6,6 +6,7 @@ from crosslens.cli.output import progress_bar, show, show_table
 from crosslens.corpus.errors import ModelError
 from crosslens.index.collection import Collection
 from crosslens.index.comparison import Finding
+from crosslens.index.refresh import RefreshReport
 
 
 def refresh(options: Namespace) -> None:
@@ -18,10 +19,9 @@ def refresh(options: Namespace) -> None:
     if options.json:
         print(report.model_dump_json(), flush=True)
     elif report.comparison:
-        header = ["Queries", "", "", "", "Old", "New", "Change, 95%", "Margin", ""]
+        header = ["Queries", "Pictures", "", "", "Old", "New", "Change, 95%", "Margin", ""]
         show_table([header, *map(_cells, report.comparison.findings)])
-    if report.objection and not report.switched:
-        raise ModelError(f"{report.objection} Nothing was switched; --force switches anyway.")
+    _check_switched(report)
     if report.switched and not options.json:
         show(f"Switched to {report.model}. `crosslens rollback` goes back.")
     elif not options.json:
@@ -31,7 +31,7 @@ def refresh(options: Namespace) -> None:
 def _cells(finding: Finding) -> list[str]:
     return [
         finding.queries,
-        f"{finding.count:,}",
+        f"{finding.pictures:,}",
         finding.route,
         finding.metric,
         f"{finding.old:.1f}",
@@ -47,4 +47,11 @@ def rollback(options: Namespace) -> None:
         Collection(options.collection, runtime=options.runtime) as collection,
         progress_bar("items") as progress,
     ):
-        show(f"Went back to {collection.rollback(progress).model}.")
+        report = collection.rollback(force=options.force, progress=progress)
+    _check_switched(report)
+    show(f"Went back to {report.model}.")
+
+
+def _check_switched(report: RefreshReport) -> None:
+    if report.objection and not report.switched:
+        raise ModelError(f"{report.objection} Nothing was switched; --force switches anyway.")

@@ -62,6 +62,24 @@ def test_a_harmless_bundle_goes_live_and_a_harmful_one_is_refused(paired, tiny, 
     assert paired.refresh(harmful, force=True).switched
 
 
+def test_a_few_labelled_pictures_do_not_hide_the_rest(collection, tiny, tmp_path):
+    vectors, names = unit_vectors(90), ["x/a", "x/b", "y/a", "y/b", *map(str, range(86))]
+    folder = write_embeddings(tmp_path / "e", vectors, 0, vectors, image_path=names, caption=names)
+    collection.index(folder)
+    found = collection.refresh(write_bundle(tmp_path / "b", tiny, 5, classes=["x"])).comparison
+    [line] = [
+        each
+        for each in found.findings
+        if (each.queries, each.route, each.metric) == ("unseen-class", "text to image", "MRR")
+    ]
+    assert (line.pictures, line.old, line.verdict) == (88, 100, "worse")
+
+
+def test_a_kind_of_query_that_would_change_must_be_tried(paired, tiny, tmp_path):
+    report = paired.refresh(write_bundle(tmp_path / "b", tiny, 1e-6, routes=["image>image"]))
+    assert not report.switched and "image to image search would change" in report.objection
+
+
 def test_with_too_little_to_compare_on_it_waits(collection, tiny, source, tmp_path):
     files = {f"{n}.png": n for n in range(40)} | {f"{n}.txt": f"number {n}" for n in range(40)}
     collection.index(write_files(source, files))
@@ -136,9 +154,13 @@ def test_a_new_backbone_names_what_it_cannot_encode(collection, other_backbone, 
 
     collection.delete("gone.png", "bare/0-0")
     collection.put("later", image=picture(4))
+    collection.index(write_files(source, {"b.png": 5}))
     collection.compact()
-    collection.rollback()
-    pictures = {"a.png": picture(1), "upload": picture(3), "later": picture(4)}
+    source.rename(tmp_path / "unmounted")
+    assert list(collection.rollback().degraded) == ["b.png"]
+    (tmp_path / "unmounted").rename(source)
+    assert collection.rollback().switched and collection.info().indexes
+    pictures = {"a.png": picture(1), "upload": picture(3), "later": picture(4), "b.png": picture(5)}
     assert_scores_are_the_live_models(collection, pictures)
 
 
