@@ -5,10 +5,11 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import dropwhile
+from itertools import dropwhile, zip_longest
 from typing import Any
 
 from crosslens.corpus.cells import typed_column
+from crosslens.corpus.columns import column_key, columns_by_key, file_columns, names_picture
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.walk import PICTURE_EXTENSIONS, extension_of
 
@@ -19,16 +20,8 @@ _PICTURE_NAME = rf"[^\t]+?\.(?:{'|'.join(PICTURE_EXTENSIONS)})(?:\.\d)?"
 _HEADERLESS_ROW = re.compile(rf'"?({_PICTURE_NAME})(?:#\d+)?"?(?:[{_DELIMITERS}]| +)(.*)', re.I)
 
 
-def column_key(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
-
-
 class NotATableError(InputError):
     """A readable file that holds something else, such as a data set's description."""
-
-
-def names_picture(cell: str) -> bool:
-    return "://" not in cell and extension_of(cell.strip()) in PICTURE_EXTENSIONS
 
 
 def read_delimited(
@@ -104,23 +97,22 @@ def _typed_rows(
     header = [column_key(cell) for cell in titles]
     if repeated := [key for key, count in Counter(header).items() if key and count > 1]:
         raise InputError(f"{name} has two columns named {repeated[0]!r}.")
-    rows = []
+    rows: list[dict[str, Any]] = []
     for line, cells in numbered[1:]:
         if any(cells[len(header) :]):
             raise InputError(f"{name}, line {line} has more cells than the header; quote the text.")
         if any(cells) and cells != titles:
-            rows.append((cells + [""] * len(header))[: len(header)])
+            rows.append(
+                {key: cell for key, cell in zip_longest(header, cells, fillvalue="") if key}
+            )
+    columns = columns_by_key(rows)
+    naming = file_columns(rows, columns)
     # A row of units or totals names no file, and must not turn a column of numbers into text.
-    naming = [at for row in rows[:5] for at, cell in enumerate(row) if names_picture(cell)]
-    if naming and header[naming[0]] not in ("caption", "text"):
-        rows = [row for row in rows if "." in row[naming[0]]]
-    columns: dict[str, list[Any]] = {}
-    for position, key in enumerate(header):
-        cells = [row[position] for row in rows]
-        if key in key_columns:
-            columns[key] = cells
-        elif key:
-            columns[key] = typed_column(cells, f"{name}, column {key!r},", delimiter, day_first)
-    return [
-        dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
-    ]
+    typed = [row for row in rows if any("." in row[key] for key in naming)] or rows
+    for key in columns:
+        if key not in key_columns and key not in naming:
+            where = f"{name}, column {key!r},"
+            values = typed_column([row[key] for row in typed], where, delimiter, day_first)
+            for row, value in zip(typed, values, strict=True):
+                row[key] = value
+    return rows

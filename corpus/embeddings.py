@@ -3,7 +3,8 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.corpus.errors import InputError
+from crosslens.corpus.locations import Location, on_disk
 from crosslens.corpus.records import Record, SourceOptions, location_metadata, sentence
 from crosslens.corpus.tables import read_table
 from crosslens.corpus.walk import File
@@ -20,8 +22,19 @@ _PARTITION_FILE = re.compile(r"(img_emb|text_emb|metadata)/\1_(\d+)\.(npy|parque
 _KINDS = {"img_emb": "image", "text_emb": "text"}
 
 
-def is_embeddings_folder(folder: Path) -> bool:
-    return any(next((folder / name).glob(f"{name}_*.npy"), None) for name in _KINDS)
+def holds_embeddings(files: Iterable[File]) -> bool:
+    return any(
+        file.name.endswith(".npy") and _PARTITION_FILE.fullmatch(file.name) for file in files
+    )
+
+
+def is_embeddings_folder(folder: Location) -> bool:
+    """As `holds_embeddings`, without a walk of the whole folder."""
+    if isinstance(folder, Path):
+        return any(next((folder / name).glob(f"{name}_*.npy"), None) for name in _KINDS)
+    with suppress(OSError):
+        return any((folder / name).listing() for name in _KINDS)
+    return False
 
 
 def embedding_records(
@@ -65,7 +78,8 @@ def _ending_like(path: str, by_name: dict[str, File]) -> File | None:
 
 def _load(file: File, table: File, row_count: int) -> NDArray[Any]:
     try:
-        array = np.asarray(np.load(file.path, mmap_mode="r"))
+        with on_disk(file.location) as path:  # The mapping outlasts a temporary copy's name.
+            array = np.asarray(np.load(path, mmap_mode="r"))
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"{file.name} cannot be read: {sentence(error)}") from error
     if array.ndim != 2 or array.dtype.kind != "f":

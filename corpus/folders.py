@@ -5,10 +5,11 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 
 from crosslens.corpus.delimited import NotATableError
 from crosslens.corpus.errors import InputError
+from crosslens.corpus.locations import read_each
+from crosslens.corpus.object_store import SCHEME
 from crosslens.corpus.records import Findings, Record, SourceOptions, location_metadata, sentence
 from crosslens.corpus.tables import Row, is_table, read_table, read_text
 from crosslens.corpus.video_limits import VIDEO_EXTENSIONS
@@ -35,10 +36,9 @@ def folder_records(files: list[File], options: SourceOptions, findings: Findings
             findings.skipped[table.name] = str(error)
             used.add(table.name)
             pictures.mark_unknown(folder)
-    for sidecar in files:
-        if sidecar.extension == "txt" and (owners := pictures.owners_of(sidecar)):
-            used.add(sidecar.name)
-            _read_sidecar(sidecar, owners, findings)
+    sidecars = [file for file in files if file.extension == "txt" and pictures.owners_of(file)]
+    used.update(sidecar.name for sidecar in sidecars)
+    _read_sidecars(sidecars, pictures, findings)
     findings.unsupported += [file.name for file in files if file.name not in used]
     return list(pictures.records.values())
 
@@ -55,23 +55,26 @@ def lines_of(text: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, text.splitlines())))
 
 
-def _read_sidecar(sidecar: File, owners: list[Record], findings: Findings) -> None:
-    try:
-        captions = lines_of(read_text(sidecar))
-    except (OSError, InputError) as error:
-        findings.cannot_read(sidecar.name, sentence(error))
-        for record in owners:
-            record.annotations_unknown = True
-    else:
-        for record in owners:
-            record.texts += captions
+def _read_sidecars(sidecars: list[File], pictures: "_Pictures", findings: Findings) -> None:
+    def read(sidecar: File) -> tuple[str, ...] | None:
+        try:
+            return lines_of(read_text(sidecar))
+        except (OSError, InputError) as error:
+            findings.cannot_read(sidecar.name, sentence(error))
+            return None
+
+    read_all = read_each(read, sidecars, sidecars[0].location) if sidecars else ()
+    for sidecar, captions in zip(sidecars, read_all, strict=True):
+        for record in pictures.owners_of(sidecar):
+            record.texts += captions or ()
+            record.annotations_unknown |= captions is None
 
 
 def _record(file: File) -> Record:
     metadata = location_metadata(file.name)
     if file.extension in VIDEO_EXTENSIONS:
-        return Record(file.name, file.stamp, metadata=metadata, video=Path(file.path))
-    return Record(file.name, file.stamp, file.read, metadata=metadata)
+        return Record(file.name, file.stamp, metadata=metadata, video=file.location, size=file.size)
+    return Record(file.name, file.stamp, file.read, metadata=metadata, size=file.size)
 
 
 def _folded(name: str) -> str:
@@ -144,8 +147,8 @@ class _Pictures:
         own = posixpath.dirname(table.name)
         # Beside a table that has pictures of its own, a bare name never means another folder's.
         has_own_pictures = own in self._by_folder
-        if name.startswith("/"):
-            root = table.path.removesuffix(table.name)
+        if name.startswith(("/", SCHEME)):
+            root = posixpath.normpath(table.path).removesuffix(table.name)
             paths = [posixpath.normpath(name).removeprefix(root)]
         else:
             folders = [own] if has_own_pictures and "/" not in name else [own, ""]

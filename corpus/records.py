@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from crosslens.corpus.locations import Location, locate
 from crosslens.corpus.shares import parse_share
 
 Metadata = dict[str, Any]
@@ -33,7 +33,7 @@ class SourceOptions(BaseModel, frozen=True, extra="forbid"):
         kept = [each for each in patterns if each[:1] != "!" and f"!{each}" not in patterns]
         changes["exclude"] = tuple(dict.fromkeys(kept))
         if "pictures" in changes:
-            changes["pictures"] = str(Path(changes["pictures"]).resolve())
+            changes["pictures"] = str(locate(changes["pictures"]))
         if "shard" in changes:
             changes["shard"] = "{}/{}".format(*parse_share(changes["shard"]))
         return SourceOptions(**self.model_dump() | changes)
@@ -51,10 +51,14 @@ class Record:
     metadata: Metadata = field(default_factory=dict)
     vectors: Callable[[], dict[str, NDArray[Any]]] | None = None
     """Vectors that the source already holds, under "image" and "text"."""
-    video: Path | None = None
+    video: Location | None = None
     is_sketch: bool = False
     annotations_unknown: bool = False
     """Its sidecar or table could not be read, so what earlier runs found should stay."""
+    size: int | None = None
+    """Of its picture or video in bytes, where that is known without reading it."""
+    hash: bytes | None = None
+    """Of its picture or video, if the run has had to read it already."""
 
 
 @dataclass

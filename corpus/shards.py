@@ -13,15 +13,16 @@ from typing import Any
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.folders import lines_of
 from crosslens.corpus.records import Findings, Record, SourceOptions, location_metadata, sentence
-from crosslens.corpus.tables import interpret_rows, parquet_rows
-from crosslens.corpus.walk import MAX_FILE_BYTES, PICTURE_EXTENSIONS, File, extension_of
+from crosslens.corpus.tables import interpret_rows, open_parquet, parquet_rows
+from crosslens.corpus.walk import PICTURE_EXTENSIONS, File, extension_of
 
 _SHARD_FILE = re.compile(r"(\d{5,})(\.tar|\.parquet|_stats\.json|/\d+\.\w+)")
 _BOOKKEEPING = ("status", "error_message")
+_SMALL_SIDECAR_BYTES = 1 << 16
 _one_row_group = threading.Lock()
 
-Member = tuple[str, str, Callable[[], bytes]]
-"""A name within the shard, a stamp, and how to read it."""
+Member = tuple[str, str, int, Callable[[], bytes]]
+"""A name within the shard, a stamp, a size, and how to read it."""
 
 
 def split_shards(files: list[File]) -> tuple[dict[str, list[File]], list[File]]:
@@ -41,7 +42,11 @@ def shard_records(
     shard: str, files: list[File], options: SourceOptions, findings: Findings
 ) -> list[Record]:
     by_extension = {file.extension: file for file in files if "/" not in file.name}
-    loose = [(Path(file.name).name, file.stamp, file.read) for file in files if "/" in file.name]
+    loose = [
+        (Path(file.name).name, file.stamp, file.size, file.read)
+        for file in files
+        if "/" in file.name
+    ]
     try:
         if loose:
             return list(_samples(shard, loose, options, findings))
@@ -66,8 +71,8 @@ def _record(
 def _samples(
     shard: str, members: Sequence[Member], options: SourceOptions, findings: Findings
 ) -> Iterator[Record]:
-    readers = {name: read for name, _, read in members}
-    for name, stamp, read in members:
+    readers = {name: read for name, _, _, read in members}
+    for name, stamp, size, read in members:
         if extension_of(name) not in PICTURE_EXTENSIONS:
             continue
         item_id, key = f"{shard}/{name}", name.rpartition(".")[0]
@@ -81,35 +86,33 @@ def _samples(
             findings.skipped[f"{shard}/{sidecar}"], unknown = sentence(error), True
         record = _record(item_id, stamp, read, row, options)
         record.texts, record.annotations_unknown = record.texts or lines_of(caption), unknown
+        record.size = size
         yield record
 
 
 def _tar_members(file: File) -> list[Member]:
-    def read(offset: int, size: int) -> bytes:
-        if size > MAX_FILE_BYTES:
-            raise InputError("The file is larger than 1 GiB.")
-        with Path(file.path).open("rb") as archive:
-            archive.seek(offset)
-            return archive.read(size)
-
-    with tarfile.open(file.path, "r:", errors="replace") as archive:
-        return [
-            (each.name.removeprefix("./"), file.stamp, partial(read, each.offset_data, each.size))
-            for each in archive
-            if each.isfile() and not Path(each.name).name.startswith(".")
-        ]
+    """Sidecars are read in passing, so that each costs an object store no request of its own."""
+    members: list[Member] = []
+    with file.open() as opened, tarfile.open(None, "r:", opened, errors="replace") as archive:
+        for each in archive:
+            if not each.isfile() or Path(each.name).name.startswith("."):
+                continue
+            read = partial(file.read_part, each.offset_data, each.size)
+            if extension_of(each.name) in ("json", "txt") and each.size <= _SMALL_SIDECAR_BYTES:
+                opened.seek(each.offset_data)
+                read = partial(bytes, opened.read(each.size))
+            members.append((each.name.removeprefix("./"), file.stamp, each.size, read))
+    return members
 
 
 def _parquet_samples(shard: str, file: File, options: SourceOptions) -> Iterator[Record]:
-    import pyarrow.parquet
-
-    with pyarrow.parquet.ParquetFile(file.path) as table:
+    with open_parquet(file) as table:
         column = next((name for name in table.schema_arrow.names if name in PICTURE_EXTENSIONS), "")
         sizes = [table.metadata.row_group(group).num_rows for group in range(table.num_row_groups)]
     if not column:
         raise InputError("Its pictures are missing.")
     places = [(group, row) for group, size in enumerate(sizes) for row in range(size)]
-    for number, (row, place) in enumerate(zip(parquet_rows(Path(file.path)), places, strict=True)):
+    for number, (row, place) in enumerate(zip(parquet_rows(file), places, strict=True)):
         if row.get("status", "success") == "success":
             read = partial(_parquet_bytes, file, column, *place)
             item_id = f"{shard}/{row.get('key', number)}.{column}"
@@ -123,7 +126,5 @@ def _parquet_bytes(file: File, column: str, group: int, row: int) -> bytes:
 
 @lru_cache(maxsize=2)
 def _row_group(file: File, column: str, group: int) -> Any:
-    import pyarrow.parquet
-
-    with pyarrow.parquet.ParquetFile(file.path) as table:
-        return table.read_row_group(group, [column]).column(0)
+    with open_parquet(file) as table:
+        return table.read_row_group(group, [column], use_threads=False).column(0)

@@ -6,24 +6,26 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
-from crosslens.corpus.delimited import NotATableError, column_key, names_picture, read_delimited
+from crosslens.corpus.columns import (
+    CAPTION_COLUMNS,
+    FILE_COLUMNS,
+    column_key,
+    columns_by_key,
+    file_columns,
+)
+from crosslens.corpus.delimited import NotATableError, read_delimited
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import Metadata, SourceOptions, sentence
 from crosslens.corpus.walk import File
 
 TABLE_EXTENSIONS = frozenset({"csv", "tsv", "txt", "token", "jsonl", "ndjson", "json", "parquet"})
 
-_FILE_COLUMNS = (
-    *("file_name", "filename", "file_names", "image_path", "filepath", "file_path"),
-    *("image", "image_name", "file", "path", "picture", "photo"),
-)
-_CAPTION_COLUMNS = ("caption", "captions", "text", "sentence", "sentences", "comment")
 _TABLE_NAME = re.compile(
     r"(captions?|metadata)\.(csv|tsv|txt|jsonl|ndjson|json|parquet)"
     r"|(captions|dataset)_.+\.json|(?!.*\.lemma\.).+\.token(\.txt)?",
@@ -66,28 +68,22 @@ def read_table(file: File, options: SourceOptions) -> list[Row]:
 
 def interpret_rows(rows: list[dict[str, Any]], options: SourceOptions) -> list[Row]:
     """Sort each row's cells into file names, captions and metadata."""
-    keys = {column_key(name): name for name in dict.fromkeys(name for row in rows for name in row)}
-    file_columns = [name for key, name in keys.items() if re.search("_file_names?$", key)]
-    file_columns = [keys[key] for key in _FILE_COLUMNS if key in keys][:1] or file_columns
-    file_columns = file_columns or _column_of_picture_names(rows)
-    wanted = [column_key(options.caption_column)] if options.caption_column else _CAPTION_COLUMNS
+    keys = columns_by_key(rows)
+    naming = file_columns(rows, keys)
+    wanted = [column_key(options.caption_column)] if options.caption_column else CAPTION_COLUMNS
     caption_columns = [keys[key] for key in wanted if key in keys][:1]
     if rows and options.caption_column and not caption_columns:
         raise InputError(f"No column is named {options.caption_column!r}: {', '.join(keys)}.")
-    used = {*file_columns, *caption_columns, *([] if options.gps else [_EXIF_COLUMN])}
+    private = {name for row in rows for name in row if name.strip().lower() == _EXIF_COLUMN}
+    used = {*naming, *caption_columns, *(() if options.gps else private)}
     return [
         Row(
-            _strings(row, file_columns),
+            _strings(row, naming),
             _strings(row, caption_columns),
             plain({name: value for name, value in row.items() if name not in used}),
         )
         for row in rows
     ]
-
-
-def _column_of_picture_names(rows: list[dict[str, Any]]) -> list[str]:
-    cells = (cell for row in rows[:5] for cell in row.items())
-    return [name for name, value in cells if isinstance(value, str) and names_picture(value)][:1]
 
 
 def plain(value: Any) -> Any:
@@ -118,29 +114,34 @@ def _strings(row: dict[str, Any], columns: list[str]) -> list[str]:
 
 def _raw_rows(file: File, options: SourceOptions) -> Iterable[Any]:
     if file.extension == "parquet":
-        return parquet_rows(Path(file.path))
+        return parquet_rows(file)
     text = read_text(file)
     if file.extension in ("jsonl", "ndjson"):
         return json_lines(text, file.name)
     if file.extension == "json":
         return _json_rows(json.loads(text), file.name)
-    key_columns = {*_FILE_COLUMNS, *_CAPTION_COLUMNS, column_key(options.caption_column or "text")}
+    key_columns = {*FILE_COLUMNS, *CAPTION_COLUMNS, column_key(options.caption_column or "text")}
     return read_delimited(text, file.name, key_columns, options.day_first)
 
 
-def parquet_rows(path: Path) -> list[dict[str, Any]]:
+@contextmanager
+def open_parquet(file: File) -> Iterator[Any]:
+    import pyarrow.parquet
+
+    with file.open() as opened, pyarrow.parquet.ParquetFile(opened, pre_buffer=False) as table:
+        yield table
+
+
+def parquet_rows(file: File) -> list[dict[str, Any]]:
     """Every column but those of raw bytes."""
-    import pyarrow.parquet
-
-    with pyarrow.parquet.ParquetFile(path) as table:
+    with open_parquet(file) as table:
         names = [each.name for each in table.schema_arrow if "binary" not in str(each.type)]
-        return table.read(names).to_pylist()
+        return table.read(names, use_threads=False).to_pylist()
 
 
-def has_raw_bytes(parquet: Path) -> bool:
-    import pyarrow.parquet
-
-    return any("binary" in str(each.type) for each in pyarrow.parquet.read_schema(parquet))
+def has_raw_bytes(parquet: File) -> bool:
+    with open_parquet(parquet) as table:
+        return any("binary" in str(each.type) for each in table.schema_arrow)
 
 
 def json_lines(text: str, name: str) -> Iterator[Any]:

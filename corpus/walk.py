@@ -3,11 +3,14 @@
 import fnmatch
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from crosslens.corpus.errors import InputError
+from crosslens.corpus.locations import Location, location_at
+from crosslens.corpus.object_store import Listed, ObjectPath
 from crosslens.corpus.records import Findings, sentence
 
 Matcher = Callable[[str], object]
@@ -41,16 +44,36 @@ class File(NamedTuple):
     """The path from the source's root, with forward slashes."""
     path: str
     stamp: str
+    size: int
+
+    @property
+    def location(self) -> Location:
+        return location_at(self.path)
 
     @property
     def extension(self) -> str:
         return extension_of(self.name)
 
+    def open(self) -> BinaryIO:
+        location = self.location
+        return location.open("rb") if isinstance(location, Path) else location.reader(self.size)
+
     def read(self) -> bytes:
-        path = Path(self.path)
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError("The file is larger than 1 GiB.")
-        return path.read_bytes()
+        _check_size(self.size)
+        return self.location.read_bytes()
+
+    def read_part(self, offset: int, size: int) -> bytes:
+        _check_size(size)
+        if isinstance(location := self.location, ObjectPath):  # Without reading ahead.
+            return location.read_bytes(offset, offset + size) if size else b""
+        with location.open("rb") as opened:
+            opened.seek(offset)
+            return opened.read(size)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError("The file is larger than 1 GiB.")
 
 
 def extension_of(name: str) -> str:
@@ -58,14 +81,48 @@ def extension_of(name: str) -> str:
     return extension.lower() if dot else ""
 
 
-def file_at(path: Path, name: str) -> File:
-    return File(name, str(path), _stamp(path.stat()))
+def file_at(location: Location, name: str) -> File:
+    if isinstance(location, ObjectPath):
+        return _stored(name, str(location), location.described())
+    return _local(name, str(location), location.stat())
 
 
-def walk(root: Path, exclude: Sequence[str], findings: Findings) -> Iterator[File]:
+def walk(root: Location, exclude: Sequence[str], findings: Findings) -> Iterator[File]:
     """Every regular file under `root`, in name order. Links never lead out of it."""
     is_litter = _matcher(_LITTER)
     is_excluded = _matcher([pattern.removeprefix("./").strip("/") for pattern in exclude])
+
+    def is_left_out(name: str) -> object:
+        last = name.rpartition("/")[2]
+        return is_litter(last) or (exclude and (is_excluded(last) or is_excluded(name)))
+
+    if isinstance(root, ObjectPath):
+        return _walk_objects(root, is_left_out, findings)
+    return _walk_disk(root, is_left_out, is_excluded, findings)
+
+
+def _walk_objects(root: ObjectPath, is_left_out: Matcher, findings: Findings) -> Iterator[File]:
+    """One listing, put in the order of a walk on disk."""
+    folders: dict[tuple[str, ...], dict[str, Listed]] = defaultdict(dict)
+    for listed in root.listing():
+        *folder, last = listed.name.split("/")
+        folders[tuple(folder)][last] = listed
+    for parts, objects in sorted(folders.items()):
+        above = [parts[:depth] for depth in range(1, len(parts) + 1)]
+        names = list(map("/".join, above))
+        if any(COLLECTION_MARKER in folders.get(each, ()) for each in above) or any(
+            map(is_left_out, names)
+        ):
+            continue
+        findings.folders.update(["", *names])
+        for last, listed in sorted(objects.items()):
+            if last and not is_left_out(listed.name):  # Consoles mark a folder with "name/".
+                yield _stored(listed.name, str(root / listed.name), listed)
+
+
+def _walk_disk(
+    root: Path, is_left_out: Matcher, is_excluded: Matcher, findings: Findings
+) -> Iterator[File]:
     pending = [("", str(root))]
     while pending:
         prefix, folder = pending.pop()
@@ -80,9 +137,7 @@ def walk(root: Path, exclude: Sequence[str], findings: Findings) -> Iterator[Fil
         folders = []
         for entry in entries:
             name = prefix + entry.name
-            if is_litter(entry.name) or (
-                exclude and (is_excluded(entry.name) or is_excluded(name))
-            ):
+            if is_left_out(name):
                 continue
             if not name.isascii() and name != (printable := _printable(name)):
                 findings.skipped[printable] = "The name is not valid UTF-8."
@@ -93,15 +148,20 @@ def walk(root: Path, exclude: Sequence[str], findings: Findings) -> Iterator[Fil
                 elif entry.is_dir():
                     folders.append((name + "/", entry.path))
                 elif entry.is_file():
-                    yield File(name, entry.path, _stamp(entry.stat()))
+                    yield _local(name, entry.path, entry.stat())
             except OSError as error:
                 findings.cannot_read(name, sentence(error))
         pending.extend(reversed(folders))
 
 
-def _stamp(status: os.stat_result) -> str:
+def _local(name: str, path: str, status: os.stat_result) -> File:
     # The change time catches a replacement that keeps size and modification time, as `cp -p` can.
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return File(name, path, stamp, status.st_size)
+
+
+def _stored(name: str, path: str, listed: Listed) -> File:
+    return File(name, path, f"{listed.size}:{listed.etag}", listed.size)
 
 
 def _matcher(patterns: Sequence[str]) -> Matcher:

@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.corpus.errors import InputError
+from crosslens.corpus.locations import on_disk
 from crosslens.corpus.records import Metadata, Record
 from crosslens.index.catalogue import Catalogue, Connection, Kind, scalar
 from crosslens.models.arrays import Vectors
 from crosslens.models.backbone import Backbone
 from crosslens.models.towers import Input
+
+_PREFIX_BYTES = 8
 
 
 @dataclass(slots=True)
@@ -57,7 +60,8 @@ def picture_hash(record: Record) -> bytes | None:
     given = record.vectors().get("image") if record.vectors else None
     try:
         if record.video:
-            return video_hash(record.video)
+            with on_disk(record.video) as path:
+                return video_hash(path)
         if record.read or given is not None:
             return content_hash("image", record.read() if record.read else b"", given)
     except (InputError, OSError):
@@ -91,6 +95,18 @@ def stored_contents(catalogue: Catalogue, backbone: Backbone) -> Known:
             return content
 
     return known
+
+
+def hash_prefixes(catalogue: Catalogue) -> NDArray[np.bytes_]:
+    """The start of every stored content's hash, sorted: enough to tell what is surely new."""
+    with catalogue.read() as db:
+        rows = db.execute("SELECT substr(hash, 1, ?) FROM contents ORDER BY hash", [_PREFIX_BYTES])
+        return np.fromiter((prefix for (prefix,) in rows), f"S{_PREFIX_BYTES}")
+
+
+def is_among(prefixes: NDArray[np.bytes_], key: bytes) -> bool:
+    wanted = np.array(key[:_PREFIX_BYTES], prefixes.dtype)
+    return bool(prefixes.searchsorted(wanted, "right") > prefixes.searchsorted(wanted, "left"))
 
 
 def thumbnails_of(db: Connection, parts: list[int]) -> list[bytes | None]:

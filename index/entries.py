@@ -1,7 +1,7 @@
 """Turn records into entries that are ready to store: hash, decode and encode what is new."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.corpus.errors import InputError, ModelError
+from crosslens.corpus.locations import on_disk
 from crosslens.corpus.pictures import make_thumbnail
 from crosslens.corpus.records import Metadata, Record, sentence
 from crosslens.index.catalogue import Kind
@@ -37,6 +38,17 @@ def no_progress(done: int, total: int) -> None:
     pass
 
 
+def batches(records: Sequence[Record], size: int) -> Iterator[Sequence[Record]]:
+    """A video is a batch by itself, and vectors that need no work come many at once."""
+    start = 0
+    while start < len(records):
+        only_vectors = records[start].vectors and not records[start].read
+        ahead = records[start : start + (512 if only_vectors else size)]
+        count = next((max(n, 1) for n, record in enumerate(ahead) if record.video), len(ahead))
+        yield ahead[:count]
+        start += count
+
+
 class Preparer:
     def __init__(self, backbone: Backbone, known: Known, gps: bool = False) -> None:
         self._backbone, self._known, self._gps = backbone, known, gps
@@ -48,15 +60,8 @@ class Preparer:
         pending: deque[Future[list[Entry]]] = deque()
         pool = ThreadPoolExecutor(workers, "crosslens-prepare")
         try:
-            start = 0
-            while start < len(records):
-                only_vectors = records[start].vectors and not records[start].read
-                size = 512 if only_vectors else max(tower.batch_size, 4)
-                ahead = records[start : start + size]
-                # A video is a batch by itself.
-                size = next((max(n, 1) for n, record in enumerate(ahead) if record.video), size)
-                pending.append(pool.submit(self.prepare, ahead[:size]))
-                start += size
+            for batch in batches(records, max(tower.batch_size, 4)):
+                pending.append(pool.submit(self.prepare, batch))
                 if len(pending) > 2 * workers:
                     yield pending.popleft().result()
             while pending:
@@ -86,9 +91,10 @@ class Preparer:
         try:
             given = record.vectors() if record.vectors else {}
             if record.video:
-                entry.contents, entry.metadata = video_contents(
-                    record.video, self._backbone, self._known
-                )
+                with on_disk(record.video) as path:
+                    entry.contents, entry.metadata = video_contents(
+                        path, self._backbone, self._known
+                    )
             elif record.read or "image" in given:
                 picture, position = self._picture(record, given.get("image"), contents)
                 entry.contents.append(picture)
@@ -104,6 +110,8 @@ class Preparer:
     def _picture(
         self, record: Record, given: NDArray[Any] | None, contents: dict[bytes, Content]
     ) -> tuple[Content, Metadata]:
+        if record.hash and not self._gps and (stored := self._known("image", record.hash)):
+            return contents.setdefault(stored.hash, stored), {}
         data = record.read() if record.read else b""
         if record.is_sketch:
             return self._sketch(data, contents), {}

@@ -1,16 +1,20 @@
 """Starting an index run: what is checked before a source is read or a collection is made."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from crosslens.corpus.embeddings import is_embeddings_folder
 from crosslens.corpus.errors import InputError
-from crosslens.corpus.records import Findings, SourceOptions
-from crosslens.corpus.sources import read_source
+from crosslens.corpus.locations import locate
+from crosslens.corpus.records import Record, SourceOptions
+from crosslens.corpus.sources import Scan
 from crosslens.index.catalogue import Catalogue, check_can_create
-from crosslens.index.entries import Progress
+from crosslens.index.cluster import require_ray
+from crosslens.index.contents import stored_contents
+from crosslens.index.entries import Entry, Preparer, Progress
+from crosslens.index.ray_preparer import RayPreparer
 from crosslens.index.reports import RunReport
 from crosslens.index.sources import source_at
 from crosslens.index.sync import Run, RunMemory
@@ -20,14 +24,15 @@ from crosslens.models.settings import Settings
 PathLike = str | os.PathLike[str]
 
 
-def check_first_run(source: PathLike, folder: Path, model: str | None, **options: Any) -> None:
-    """A bad source creates and downloads nothing."""
-    location = Path(source)
-    if location.resolve() == folder.resolve():
+def check_first_run(source: PathLike, folder: Path, model: str | None, **options: Any) -> Scan:
+    """A bad source creates and downloads nothing. The first run goes on from the scan."""
+    location = locate(source)
+    if location == folder.resolve():
         raise InputError("The collection needs a folder of its own, apart from the source.")
     check_can_create(folder)
-    next(read_source(location, SourceOptions().updated(options), Findings()))
-    _check_model_is_named(location, model)
+    scan = Scan(location, SourceOptions().updated(options))
+    _check_model_is_named(scan, model)
+    return scan
 
 
 class Indexer:
@@ -39,7 +44,7 @@ class Indexer:
 
     def run(
         self,
-        source: PathLike,
+        source: PathLike | Scan,
         options: dict[str, Any],
         *,
         prune: bool,
@@ -48,16 +53,34 @@ class Indexer:
         progress: Progress,
     ) -> RunReport:
         """Hold the "run" lock."""
-        location = Path(source).expanduser().resolve()
+        if ray:
+            require_ray()
+        location = source.location if isinstance(source, Scan) else locate(source)
         with self._catalogue.read() as db:
-            # Only the first store is sure to be of the model that was named for known sources.
-            if not source_at(db, location) or self._catalogue.generation(db).store != 1:
-                _check_model_is_named(location, self._settings.model)
-        run = Run(self._catalogue, location, options, restore, self._memory)
-        run.apply(self._model, progress)
+            known, store = source_at(db, location), self._catalogue.generation(db).store
+        if isinstance(source, Scan) and not known:
+            scan = source
+        else:
+            scan = Scan(location, (known.options if known else SourceOptions()).updated(options))
+        # Only the first store is sure to be of the model that was named for known sources.
+        if not known or store != 1:
+            _check_model_is_named(scan, self._settings.model)
+        run = Run(self._catalogue, scan, restore, self._memory)
+        ray = None if scan.is_embeddings else ray  # Those need no encoding.
+        run.apply(self._model, partial(self._prepare, ray, scan.options.gps), progress)
         return run.finish(prune)
 
+    def _prepare(
+        self, ray: str | None, gps: bool, model: Model, records: Sequence[Record]
+    ) -> Generator[list[Entry], None, None]:
+        if ray:
+            return RayPreparer(ray, self._catalogue, model.backbone, self._settings, gps).stream(
+                records
+            )
+        known = stored_contents(self._catalogue, model.backbone)
+        return Preparer(model.backbone, known, gps).stream(records)
 
-def _check_model_is_named(source: Path, model: str | None) -> None:
-    if not model and is_embeddings_folder(source):
+
+def _check_model_is_named(scan: Scan, model: str | None) -> None:
+    if not model and scan.is_embeddings:
         raise InputError("An embeddings folder does not name its model; give it with --model.")

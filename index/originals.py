@@ -8,6 +8,7 @@ from pathlib import Path
 
 from crosslens.corpus.embeddings import is_embeddings_folder
 from crosslens.corpus.errors import InputError, NotFoundError
+from crosslens.corpus.locations import Location
 from crosslens.corpus.lookup import find_file, find_shard_member
 from crosslens.index.catalogue import Catalogue, Connection, scalar
 from crosslens.index.contents import content_hash
@@ -21,8 +22,8 @@ class Original:
     name: str
     stamp: str
     """Changes with the content."""
-    path: Path | None
-    """None for an upload or a shard's member."""
+    path: Location | None
+    """Of a video, or of a picture that is a file of its own on disk."""
     read: Callable[[], bytes]
     is_video: bool
 
@@ -53,7 +54,9 @@ class Originals:
             raise NotFoundError(_GONE)
         name = item_id.removeprefix(source.prefix)
         if file := find_file(source.location, source.options, name, _size(facts)):
-            return original(Path(file.path), partial(_checked, file.read, _key(source, key)))
+            has_path = kind == "video" or isinstance(file.location, Path)
+            read_file = partial(_checked, file.read, None if kind == "video" else key, source)
+            return original(file.location if has_path else None, read_file)
         if read := find_shard_member(source.location, source.options, name):
             return original(None, partial(_checked, read, key))
         raise NotFoundError(_GONE)
@@ -67,16 +70,13 @@ def _size(facts: str) -> int | None:
     return json.loads(facts).get("size_bytes")
 
 
-def _key(source: Source, key: bytes) -> bytes | None:
-    """An imported picture's hash covers its vector too, so only its size can be checked."""
-    return None if is_embeddings_folder(source.location) else key
-
-
-def _checked(read: Callable[[], bytes], key: bytes | None) -> bytes:
+def _checked(read: Callable[[], bytes], key: bytes | None, source: Source | None = None) -> bytes:
     try:
         data = read()
     except (OSError, InputError):
         raise NotFoundError(_GONE) from None
-    if key and content_hash("image", data) != key:
+    differs = key and content_hash("image", data) != key
+    # An imported picture's hash covers its vector too, so only its size can be checked.
+    if differs and not (source and is_embeddings_folder(source.location)):
         raise NotFoundError(_GONE)
     return data

@@ -1,16 +1,20 @@
 """Compare a source with the catalogue: what is new, changed, renamed or gone."""
 
 import hashlib
+import json
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from crosslens.corpus.locations import read_each
 from crosslens.corpus.records import Findings, Record
 from crosslens.index.catalogue import Catalogue, Connection, scalar
 from crosslens.index.contents import picture_hash
 from crosslens.index.removals import is_unreadable
 from crosslens.index.sources import Source
 from crosslens.index.writer import Writer, writing
+
+_NEW_PICTURE = b"unlike any stored hash"
 
 
 @dataclass
@@ -19,6 +23,7 @@ class Plan:
 
     known: int
     present: set[str] = field(default_factory=set)
+    """Those of other shards too."""
     missing: set[str] = field(default_factory=set)
     renamed: set[str] = field(default_factory=set)
     work: list[Record] = field(default_factory=list)
@@ -40,6 +45,8 @@ def make_plan(
     plan = Plan(known=len(items))
     for record in records:
         plan.present.add(record.id)
+        if not source.takes(record.id):
+            continue
         is_buried = record.id in graves
         stamps = graves if is_buried else items
         if stamps.get(record.id) != stamp_of(record, source):
@@ -49,15 +56,34 @@ def make_plan(
         plan.buried += is_buried
         plan.unchanged += not is_buried
     # What remains in `items` and `graves` has a changed file, or none.
-    plan.missing = set(items) - plan.present
+    plan.missing = {name for name in items if name not in plan.present or not source.takes(name)}
     newly_gone = [name for name, stamp in graves.items() if stamp and name not in plan.present]
     if newly_gone or (plan.work and (items or graves)):
         doubtful = [name for name in [*items, *graves] if not is_unreadable(name, findings)]
-        hashes = {record.id: picture_hash(record) for record in plan.work}
+        hashes = _hashes(catalogue, source, plan.work, doubtful, bool(graves))
         with writing(catalogue) as writer:
             _follow_renames(writer, source, plan, sorted(doubtful), hashes)
             _tend_graves(writer.db, source, plan, hashes)
     return plan
+
+
+def _hashes(
+    catalogue: Catalogue, source: Source, work: list[Record], doubtful: list[str], any_deleted: bool
+) -> dict[str, bytes | None]:
+    """Only a file of a doubtful item's size can be that item's picture, so only those are read.
+
+    A deleted item's size is not kept, so where one is in doubt, every file is read.
+    """
+    select = """SELECT json_extract(facts, '$.size_bytes') FROM json_each(?) AS wanted
+        JOIN items ON items.id = wanted.value JOIN parts ON item = number
+        JOIN contents ON contents.id = content WHERE kind != 'text' AND position = 0"""
+    with catalogue.read() as db:
+        ids = json.dumps([source.prefix + name for name in doubtful])
+        sizes = {None, *(size for (size,) in db.execute(select, [ids]))}
+    unsure = [record for record in work if any_deleted or record.size in sizes]
+    for record, key in zip(unsure, read_each(picture_hash, unsure, source.location), strict=True):
+        record.hash = key
+    return {record.id: _NEW_PICTURE for record in work} | {each.id: each.hash for each in unsure}
 
 
 def _stamps(db: Connection, table: str, source: Source) -> dict[str, bytes | None]:

@@ -1,22 +1,18 @@
 """An index run: bring a collection's items in line with one source."""
 
-import os
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import chain
-from pathlib import Path
-from typing import Any
 
 from crosslens.corpus.errors import InputError
-from crosslens.corpus.records import Findings, Record, SourceOptions
-from crosslens.corpus.sources import read_source
+from crosslens.corpus.records import Record
+from crosslens.corpus.sources import Scan, exists
 from crosslens.index.catalogue import Catalogue, scalar
-from crosslens.index.contents import picture_hash, stored_contents
-from crosslens.index.entries import Entry, Preparer, Progress
+from crosslens.index.contents import picture_hash
+from crosslens.index.entries import Entry, Progress
 from crosslens.index.generations import ModelChangedError
 from crosslens.index.plans import make_plan, stamp_of, stored_hash
 from crosslens.index.removals import sort_missing
@@ -28,6 +24,9 @@ from crosslens.models.model import Model
 _COMMIT_SECONDS = 2.0
 _COMMIT_ENTRIES = 10_000
 _MOVE_SAMPLE = 12
+
+Prepare = Callable[[Model, Sequence[Record]], Generator[list[Entry], None, None]]
+"""Gives an entry for each record, in order."""
 
 
 @dataclass
@@ -42,26 +41,15 @@ class RunMemory:
 class Run:
     """Commits every few seconds, so that a killed run is resumed by simply running again."""
 
-    def __init__(
-        self,
-        catalogue: Catalogue,
-        location: Path,
-        options: dict[str, Any],
-        restore: bool,
-        memory: RunMemory,
-    ) -> None:
-        self._started, self._findings = time.monotonic(), Findings()
+    def __init__(self, catalogue: Catalogue, scan: Scan, restore: bool, memory: RunMemory) -> None:
+        self._started, self._findings = time.monotonic() - scan.seconds, scan.findings
         self._catalogue, self._memory = catalogue, memory
         with catalogue.read() as db:
-            known = source_at(db, location)
-        chosen = (known.options if known else SourceOptions()).updated(options)
-        records = read_source(location, chosen, self._findings)
-        # A missing or empty source fails here, before it is registered.
-        records = (
-            chain([next(records)], records) if known else self._checked_as_new(records, location)
-        )
-        same = known and known.options == chosen
-        self._source = known if known and same else register_source(catalogue, location, chosen)
+            known = source_at(db, scan.location)
+        records = scan.records if known else self._checked_as_new(scan)
+        if not known or known.options != scan.options:
+            known = register_source(catalogue, scan.location, scan.options)
+        self._source = known
         if restore:
             with catalogue.write() as db:
                 db.execute("DELETE FROM tombstones WHERE source = ?", [self._source.id])
@@ -70,7 +58,7 @@ class Run:
             source=self._source.name, unchanged=plan.unchanged, deleted_earlier=plan.buried
         )
 
-    def apply(self, load_model: Callable[[], Model], progress: Progress) -> None:
+    def apply(self, load_model: Callable[[], Model], prepare: Prepare, progress: Progress) -> None:
         records, self._plan.work = self._plan.work, []
         if self._memory.undecodable:
             records = [record for record in records if not self._failed_before(record)]
@@ -80,21 +68,19 @@ class Run:
         stored = 0
         while stored < len(records):
             try:
-                for count in self._commits(records, stored, load_model(), progress):
+                for count in self._commits(records, stored, load_model(), prepare, progress):
                     stored += count
             except ModelChangedError:
                 if records[stored].vectors:  # They belong to the model that was live.
                     raise
 
     def _commits(
-        self, records: list[Record], done: int, model: Model, progress: Progress
+        self, records: list[Record], done: int, model: Model, prepare: Prepare, progress: Progress
     ) -> Iterator[int]:
         """Store the records after the first `done`, and yield how many each commit held."""
-        known = stored_contents(self._catalogue, model.backbone)
-        preparer = Preparer(model.backbone, known, self._source.options.gps)
         ready: list[Entry] = []
         committed_at = time.monotonic()
-        with closing(preparer.stream(records[done:])) as batches:
+        with closing(prepare(model, records[done:])) as batches:
             for entries in batches:
                 ready += entries
                 done += len(entries)
@@ -129,27 +115,20 @@ class Run:
                 writer.db.execute("UPDATE collection SET last_run = ?", [report.model_dump_json()])
         return report
 
-    def _checked_as_new(self, records: Iterator[Record], location: Path) -> Iterator[Record]:
+    def _checked_as_new(self, scan: Scan) -> Iterator[Record]:
         """As a second source, a moved folder would double its items and undo their deletions."""
-        everything = list(records)
-        sample = everything[:: -(-len(everything) // _MOVE_SAMPLE)]
+        everything = list(scan.records)
         with self._catalogue.read() as db:
-            for source in (each for each in list_sources(db) if not os.path.exists(each.location)):  # noqa: PTH110
+            for source in list_sources(db):
+                own = [record for record in everything if source.takes(record.id)]
+                sample = own[:: len(own) // _MOVE_SAMPLE + 1]
                 stored = [(each, stored_hash(db, source, each.id)) for each in sample]
-                if (
-                    sum(bool(old) and old == picture_hash(each) for each, old in stored)
-                    > len(sample) / 2
-                ):
-                    command = [
-                        "crosslens",
-                        "move-source",
-                        self._catalogue.folder,
-                        source.name,
-                        location,
-                    ]
+                same = sum(bool(old) and old == picture_hash(each) for each, old in stored)
+                if same > len(sample) / 2 and not exists(source.location):
+                    arguments = [self._catalogue.folder, source.name, scan.location]
                     raise InputError(
                         f"This looks like the source {source.name!r} in a new place; first run: "
-                        f"{shlex.join(map(str, command))}"
+                        f"crosslens move-source {shlex.join(map(str, arguments))}"
                     )
         return iter(everything)
 

@@ -1,14 +1,22 @@
 """`crosslens index`."""
 
+import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from crosslens.cli.output import counted, progress_bar, show
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import SourceOptions
-from crosslens.index.collection import open_for_indexing
+from crosslens.corpus.sources import Scan
+from crosslens.index.catalogue import is_collection
+from crosslens.index.cluster import require_ray
+from crosslens.index.collection import Collection
+from crosslens.index.indexing import check_first_run
 from crosslens.index.reports import RunReport
 from crosslens.index.watch import watch
+from crosslens.models.settings import load_settings
 
 _NAMED_SKIPS = 200
 
@@ -21,24 +29,28 @@ def reading_options(options: Namespace) -> dict[str, Any]:
 
 def index(options: Namespace) -> None:
     reading = reading_options(options)
-    source = options.source
+    source, folder = options.source, Path(options.collection).expanduser()
+    if options.ray:
+        require_ray()
+    if not is_collection(folder):
+        source = check_first_run(
+            source, folder, load_settings(model=options.model).model, **reading
+        )
     with (
-        open_for_indexing(
-            source, options.collection, options.model, options.runtime, **reading
-        ) as collection,
+        Collection(folder, model=options.model, runtime=options.runtime, create=True) as collection,
         progress_bar("items") as progress,
     ):
-        report = collection.index(
-            source,
-            prune=options.prune,
-            restore=options.restore,
-            recall=options.recall,
-            progress=progress,
-            **reading,
+
+        def run(source: str | Scan, **chosen: Any) -> RunReport:
+            with redirect_stdout(sys.stderr):  # Ray prints its notices, which would spoil --json.
+                return collection.index(source, ray=options.ray, progress=progress, **chosen)
+
+        report = run(
+            source, prune=options.prune, restore=options.restore, recall=options.recall, **reading
         )
         _summarise(report, options)
         if options.watch:
-            for later in watch(lambda: collection.index(source, progress=progress), report):
+            for later in watch(lambda: run(options.source), report):
                 _summarise(later, options)
 
 
@@ -64,6 +76,7 @@ def _summarise(report: RunReport, options: Namespace) -> None:
         "unsupported (--list-unsupported names them)": len(report.unsupported),
     }
     outcome = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    outcome = outcome or "no items"
     pictures, texts = (
         counted(report.pictures_encoded, "picture"),
         counted(report.texts_encoded, "text"),

@@ -1,6 +1,6 @@
 import pytest
 
-from cluster.harness import loopback_only, ray_cluster
+from cluster.harness import loopback_only, object_store, ray_cluster
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -14,3 +14,9 @@ def own_network():
 def two_nodes(own_network):
     with ray_cluster(1, 1) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def store(own_network):
+    with object_store() as started:
+        yield started

@@ -1,8 +1,10 @@
 """Real Ray clusters and a real S3 server, on a network that has only loopback."""
 
 import ctypes
+import json
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -21,6 +23,7 @@ HEAD = "127.0.0.1:6379"
 # Ray's switch for one machine keeps its processes from asking for a route to the internet, which is
 # how they find their address. `ray start` alone must overlook the switch, or it adds no node.
 _ONE_MACHINE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_RIGHTS = {"owner": ["Admin"], "reader": ["Read", "List"], "lister": ["List"]}
 _RAY = """
 from ray._private import ray_constants, services
 from ray.scripts.scripts import main
@@ -112,6 +115,7 @@ class RayCluster:
             "PYTHONUNBUFFERED": "1",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "",
+            "RAY_worker_niceness": "0",  # Or a busy machine starves them.
         }
         log = self._folder / f"node-{number}.log"
         node = self._stack.enter_context(running(command, log, env=env))
@@ -146,3 +150,76 @@ def ray_cluster(*cpus):
         for count in cpus:
             cluster.add_node(count)
         yield cluster
+
+
+class ObjectStore:
+    """SeaweedFS with one bucket. The environment holds the keys of a user who may only read."""
+
+    port = 8333
+    bucket = "pictures"
+
+    def __init__(self, folder, stack):
+        from botocore.session import Session
+
+        self.keys = {name: (secrets.token_hex(8), secrets.token_hex(16)) for name in _RIGHTS}
+        identities = [
+            {
+                "name": name,
+                "credentials": [{"accessKey": key, "secretKey": secret}],
+                "actions": _RIGHTS[name],
+            }
+            for name, (key, secret) in self.keys.items()
+        ]
+        (folder / "users.json").write_text(json.dumps({"identities": identities}))
+        endpoint = f"http://127.0.0.1:{self.port}"
+        stack.enter_context(patch.dict(os.environ))
+        for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+            del os.environ[name]
+        os.environ.update(
+            self.variables("reader"),
+            AWS_ENDPOINT_URL=endpoint,
+            AWS_CONFIG_FILE=os.devnull,
+            AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+            no_proxy="127.0.0.1",
+        )
+        key, secret = self.keys["owner"]
+        self.client = Session().create_client(
+            "s3", "us-east-1", aws_access_key_id=key, aws_secret_access_key=secret
+        )
+        command = ["weed", "-logtostderr", "server", f"-dir={folder}", "-ip=127.0.0.1"]
+        command += [
+            "-master.telemetry=false",
+            "-master.volumeSizeLimitMB=64",
+            "-master.raftHashicorp",
+        ]
+        command += ["-s3", f"-s3.config={folder}/users.json", f"-s3.localSocket={folder}/s3"]
+        command += [f"-filer.localSocket={folder}/filer", "-s3.port.iceberg=0"]
+        stack.enter_context(running(command, folder / "weed.log", cwd=folder))
+        eventually(lambda: is_listening("127.0.0.1", self.port), 120)
+        self.client.create_bucket(Bucket=self.bucket)
+
+    def variables(self, user):
+        return dict(
+            zip(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), self.keys[user], strict=True)
+        )
+
+    def put(self, key, content):
+        self.client.put_object(Bucket=self.bucket, Key=key, Body=content)
+
+    def delete(self, key):
+        self.client.delete_object(Bucket=self.bucket, Key=key)
+
+    def upload(self, folder, prefix):
+        """Returns the copy's address."""
+        for path in filter(Path.is_file, folder.rglob("*")):
+            self.put(f"{prefix}/{path.relative_to(folder)}", path.read_bytes())
+        return f"s3://{self.bucket}/{prefix}"
+
+
+@contextmanager
+def object_store():
+    """Use it inside `loopback_only`, and before a `ray_cluster` whose workers are to read it."""
+    if not shutil.which("weed"):
+        unavailable("There is no weed (SeaweedFS) on PATH")
+    with TemporaryDirectory(prefix="weed") as folder, ExitStack() as stack:
+        yield ObjectStore(Path(folder), stack)

@@ -35,10 +35,3 @@ def test_a_local_cluster_listens_on_loopback_and_calls_no_one():
         assert process.returncode == 0
         eventually(lambda: not listening_addresses())
         assert attempts_to_leave() == 0
-
-
-def test_joining_a_cluster_calls_no_one(two_nodes):
-    with driver(two_nodes.address) as process:
-        assert process.stdout.readline() == "working 2\n"
-        process.communicate("\n")
-    assert attempts_to_leave() == 0

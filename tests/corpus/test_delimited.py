@@ -48,9 +48,8 @@ def test_ambiguous_cells_are_named_and_not_guessed():
 
 
 def test_rows_of_units_and_totals_leave_numbers_as_numbers():
-    assert rows("file_name,price\n,EUR\na.jpg,3\nTotal,all 3") == [
-        {"file_name": "a.jpg", "price": 3}
-    ]
+    found = rows("file_name,price\n,EUR\na.jpg,3\nTotal,all 3")
+    assert [row["price"] for row in found] == ["EUR", 3, "all 3"]
 
 
 def test_quotes_in_plain_tsv_are_text():

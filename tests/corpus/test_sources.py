@@ -193,3 +193,16 @@ def test_ten_vectors_with_nine_rows_are_refused_by_name(source):
 def test_an_empty_or_missing_source_is_refused(source, name, reason):
     with pytest.raises(InputError, match=reason):
         read(source / name)
+
+
+def test_a_row_whose_file_has_no_extension_is_named_and_not_dropped(source):
+    table = "shot,caption,price\na.png,one,3\nIMG_2,two,4\nTotal,,all 7"
+    records, findings = read(write_files(source, {"a.png": 1, "captions.csv": table}))
+    assert records["a.png"].metadata["price"] == 3
+    assert sorted(findings.skipped) == ["IMG_2", "Total"]
+
+
+def test_an_exif_column_is_dropped_in_any_letter_case(source):
+    write_files(source, {"a.png": 1, "metadata.jsonl": '{"file": "a.png", "EXIF": 1, "Exif": 2}'})
+    assert sorted(read(source)[0]["a.png"].metadata) == ["file_name", "folder"]
+    assert read(source, gps=True)[0]["a.png"].metadata["EXIF"] == 1
