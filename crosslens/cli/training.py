@@ -1,5 +1,7 @@
 """`crosslens train`."""
 
+import os
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 
@@ -7,6 +9,7 @@ from crosslens.cli.indexing import reading_options
 from crosslens.cli.output import progress_bar, show
 from crosslens.models.bundles import Manifest
 from crosslens.models.training.options import LcaleOptions, SrclOptions
+from crosslens.models.training.requirements import process_count
 from crosslens.training.lcale import train_lcale
 from crosslens.training.srcl import train_srcl
 
@@ -15,11 +18,14 @@ def run_training(train: Callable[..., Manifest], options: Namespace, *names: str
     """Pass on the options of these names that were given, and show progress."""
     names = (*names, "model", "runtime")
     given = {name: value for name in names if (value := getattr(options, name, None)) is not None}
+    given["reading"] = reading_options(options)
+    if process_count() > 1 and int(os.environ["RANK"]):  # The first process speaks for all.
+        train(options.data, options.out, **given)
+        sys.exit()
     with progress_bar("items") as encoding, progress_bar("epochs") as training:
         return train(
             options.data,
             options.out,
-            reading=reading_options(options),
             encoding_progress=encoding,
             training_progress=training,
             **given,

@@ -12,7 +12,7 @@ from crosslens.models.arrays import Modality
 from crosslens.models.bundles import Manifest
 from crosslens.models.settings import Runtime
 from crosslens.models.training.options import LcaleOptions
-from crosslens.models.training.requirements import trainable_modalities
+from crosslens.models.training.requirements import check_one_process, trainable_modalities
 from crosslens.training.runs import checkpoints_of, new_bundle_folder, untrained_model, write_bundle
 
 
@@ -32,6 +32,7 @@ def train_lcale(
 
     `options` are the fields of `LcaleOptions`. An interrupted call resumes when it is repeated.
     """
+    check_one_process("LCALE")
     chosen, out = checked(LcaleOptions, options), new_bundle_folder(out)
     found = read_data(Path(data), Path(sketches) if sketches else None, reading)
     modalities = trainable_modalities(_classes(found), chosen.modalities)

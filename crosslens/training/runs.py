@@ -38,9 +38,13 @@ def untrained_model(data: Data, model: PathLike | None, runtime: Runtime | None)
 
 def write_bundle(out: Path, bundle: Bundle, histories: dict[str, list[dict[str, Any]]]) -> None:
     from crosslens.models.training.curves import write_curves
+    from crosslens.models.training.distributed import is_first, wait_for_all
 
-    with atomically(out) as scratch:
-        bundle.write(scratch)
-        if histories:
-            write_curves(scratch, histories)
-    remove(checkpoints_of(out))
+    wait_for_all()  # Another process may still be reading a checkpoint.
+    if is_first():
+        with atomically(out) as scratch:
+            bundle.write(scratch)
+            if histories:
+                write_curves(scratch, histories)
+        remove(checkpoints_of(out))
+    wait_for_all()

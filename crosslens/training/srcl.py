@@ -14,7 +14,7 @@ from crosslens.index.validation import checked
 from crosslens.models.bundles import Manifest, read_bundle
 from crosslens.models.settings import Runtime, load_settings
 from crosslens.models.training.options import SrclOptions
-from crosslens.models.training.requirements import check_captioned
+from crosslens.models.training.requirements import check_captioned, check_one_process
 from crosslens.training.runs import checkpoints_of, new_bundle_folder, untrained_model, write_bundle
 
 
@@ -34,24 +34,29 @@ def train_srcl(
     `options` are the fields of `SrclOptions`. An interrupted call resumes when it is repeated.
     """
     chosen, out = checked(SrclOptions, options), new_bundle_folder(out)
+    if chosen.tune == "adapters":
+        check_one_process("Training adapters")
     found = read_data(Path(data), None, reading)
     found = replace(found, photos=[each for each in found.photos if each.texts], sketches=[])
     check_captioned(len(found.photos))
-    backbone = untrained_model(found, model, runtime).backbone
-    examples = encode_data(found, backbone, encoding_progress)
-    # Again, since files may have turned out to be unreadable, or copies of each other.
-    check_captioned(len(set(examples["image"].hashes.tolist())))
 
+    from crosslens.models.training.distributed import first_goes_ahead, process_group
     from crosslens.models.training.srcl_recipe import fit_srcl
     from crosslens.models.training.tower_tuning import FrozenTowers
 
-    towers = None
-    if chosen.tune != "adapters":
-        read = _reader(found.photos, set(examples["image"].names))
-        towers = FrozenTowers(backbone, load_settings(), read)
-    checkpoints = checkpoints_of(out)
-    fitted = fit_srcl(backbone.id, examples, chosen, checkpoints, training_progress, towers)
-    write_bundle(out, *fitted)
+    with process_group():
+        with first_goes_ahead():
+            backbone = untrained_model(found, model, runtime).backbone
+            examples = encode_data(found, backbone, encoding_progress)
+        # Again, since files may have turned out to be unreadable, or copies of each other.
+        check_captioned(len(set(examples["image"].hashes.tolist())))
+        towers = None
+        if chosen.tune != "adapters":
+            read = _reader(found.photos, set(examples["image"].names))
+            towers = FrozenTowers(backbone, load_settings(), read)
+        checkpoints = checkpoints_of(out)
+        fitted = fit_srcl(backbone.id, examples, chosen, checkpoints, training_progress, towers)
+        write_bundle(out, *fitted)
     return read_bundle(out).manifest
 
 

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from crosslens.corpus.errors import InputError
 from crosslens.models.files import atomically
+from crosslens.models.training.distributed import average_gradients, is_first
 
 log = logging.getLogger(__name__)
 
@@ -83,15 +84,14 @@ def train(
                 group["lr"] = plan.learning_rate * decay
             losses = _epoch(method.train(), optimiser, plan.accumulate)
             history.append({"epoch": epoch, "losses": losses, **after_epoch(method.eval(), epoch)})
-            _save(plan.checkpoint, method, optimiser, history)
+            if is_first():
+                _save(plan.checkpoint, method, optimiser, history)
     return method.eval(), history
 
 
 def _epoch(method: Method, optimiser: torch.optim.Optimizer, accumulate: int) -> dict[str, float]:
     def step(batches: int) -> None:
-        if batches > 1:
-            for gradient in (each.grad for each in method.parameters() if each.grad is not None):
-                gradient /= batches
+        average_gradients(method.parameters(), batches)
         optimiser.step()
         optimiser.zero_grad()
         method.after_step()

@@ -1,5 +1,6 @@
 """Check, before anything is encoded, that data can train a method; and say what it lacks if not."""
 
+import os
 from collections.abc import Iterable, Mapping, Set
 
 from crosslens.corpus.errors import InputError
@@ -39,6 +40,16 @@ def trainable_modalities(
                 f"and found {_listed(found) or 'none'}."
             )
     return ["image", *others]
+
+
+def process_count() -> int:
+    """How many `torchrun` started."""
+    return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
+
+
+def check_one_process(what: str) -> None:
+    if process_count() > 1:
+        raise InputError(f"{what} runs in one process; start it without torchrun.")
 
 
 def check_captioned(count: int) -> None:

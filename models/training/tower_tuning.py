@@ -17,9 +17,11 @@ from torch.nn import functional
 from crosslens.corpus.errors import ModelError
 from crosslens.models.arrays import Modality
 from crosslens.models.backbone import Backbone, find_again
+from crosslens.models.devices import chosen_device
 from crosslens.models.examples import Examples
 from crosslens.models.settings import Settings
 from crosslens.models.torch_runtime import PictureModule, TextModule, load_clip
+from crosslens.models.training.distributed import in_shares, is_first, wait_for_all
 from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.srcl import Encoders
 from crosslens.models.weights import WEIGHT_FILES, BackboneId, copy_model_files, find_weights
@@ -33,7 +35,7 @@ class FrozenTowers:
     ) -> None:
         self.backbone, self._settings, self._read = backbone, settings, read
         self._weights = find_again(backbone.id, settings)
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = torch.device(chosen_device(settings))
         self.clip = load_clip(self._weights, settings.threads).requires_grad_(False)
         self.modules: dict[Modality, nn.Module] = {
             "image": PictureModule(self.clip).to(self.device),
@@ -55,10 +57,12 @@ class FrozenTowers:
     @torch.no_grad()
     def write_merged(self, changes: "TowerChanges", folder: Path) -> BackboneId:
         """An open_clip model folder, which converts and serves as any other does."""
-        merged = self.clip.state_dict() | changes.weights("image") | changes.weights("text")
-        copy_model_files(self._weights.folder, folder)
-        tensors = {name: each.cpu().contiguous() for name, each in merged.items()}
-        save_file(tensors, folder / WEIGHT_FILES[0])
+        if is_first():
+            merged = self.clip.state_dict() | changes.weights("image") | changes.weights("text")
+            copy_model_files(self._weights.folder, folder)
+            tensors = {name: each.cpu().contiguous() for name, each in merged.items()}
+            save_file(tensors, folder / WEIGHT_FILES[0])
+        wait_for_all()
         base = self.backbone.id.tuned_from or self.backbone.id.fingerprint
         found = find_weights(str(folder), self._settings.cache).id
         return found.model_copy(update={"tuned_from": base})
@@ -105,6 +109,11 @@ class TowerChanges(Encoders):
         }
 
     def forward(self, modality: Modality, examples: Examples) -> Tensor:
+        return in_shares(
+            lambda rows: self._vectors(modality, examples.where(rows.numpy())), len(examples)
+        )
+
+    def _vectors(self, modality: Modality, examples: Examples) -> Tensor:
         frozen = self._frozen
         weights = {f"clip.{name}": each for name, each in self.weights(modality).items()}
         inputs = frozen.inputs(modality, examples)
