@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from crosslens.corpus.errors import CrosslensError, InputError
 from crosslens.corpus.records import Metadata
+from crosslens.corpus.sources import Scan
 from crosslens.index import maintenance, sources
 from crosslens.index.building import MAX_UNINDEXED
 from crosslens.index.catalogue import Catalogue, check_can_create, create_catalogue, is_collection
 from crosslens.index.duplicates import Duplicates
 from crosslens.index.entries import Progress, no_progress
 from crosslens.index.generations import ModelChangedError
-from crosslens.index.indexing import Indexer, check_first_run
+from crosslens.index.indexing import Indexer
 from crosslens.index.items import (
     Batch,
     Item,
@@ -109,7 +110,7 @@ class Collection:
 
     def index(
         self,
-        source: PathLike,
+        source: PathLike | Scan,
         *,
         prune: bool = False,
         restore: bool = False,
@@ -220,7 +221,7 @@ class Collection:
 
     def move_source(self, name: str, location: PathLike) -> None:
         """Say where a source now lives. Its items keep their ids and vectors."""
-        sources.move_source(self.catalogue, name, Path(location))
+        sources.move_source(self.catalogue, name, location)
 
     def remove_source(self, name: str) -> int:
         """Forget a source and its items, and return how many there were."""
@@ -317,12 +318,3 @@ class Collection:
             self.update_indexes(MAX_UNINDEXED)
         except CrosslensError as error:  # Search stays right without it, only slower.
             log.warning("The index of %s was not updated. %s", self.name, error)
-
-
-def open_for_indexing(
-    source: PathLike, folder: PathLike, model: str | None, runtime: Runtime | None, **options: Any
-) -> Collection:
-    """Open or create a collection."""
-    if not is_collection(Path(folder)):
-        check_first_run(source, Path(folder), load_settings(model=model).model, **options)
-    return Collection(folder, model=model, runtime=runtime, create=True)

@@ -50,7 +50,9 @@ def compare(rivals: Rivals, check: Data | None, margin: float) -> Comparison:
         for task in _tasks(rivals, trial):
             own += _own_findings(task, margin)
     generic = _tasks(rivals, rivals.generic())
-    findings = own + [_finding(task, "generic", "mAP@all", LEEWAY * margin) for task in generic]
+    findings = own + [
+        _finding(task, "generic", "mAP@all", margin, lenient=True) for task in generic
+    ]
 
     def first(verdict: Verdict) -> str | None:
         found = (each for each in findings if each.verdict == verdict)
@@ -92,19 +94,24 @@ def _tasks(rivals: Rivals, trial: Trial) -> list[TaskResult]:
 
 def _own_findings(task: TaskResult, margin: float) -> Iterator[Finding]:
     queries = "held-out" if task.classes == "all" else f"{task.classes}-class"
+    gains_by_class = False
     if "mAP@all" in (measured := task.models["old"].metrics):
         yield (by_class := _finding(task, queries, "mAP@all", margin))
-        margin *= LEEWAY if by_class.interval[0] > 0 else 1
+        gains_by_class = by_class.interval[0] > 0
     if "MRR" in measured:
-        yield _finding(task, queries, "MRR", margin)
+        yield _finding(task, queries, "MRR", margin, lenient=gains_by_class)
 
 
-def _finding(task: TaskResult, queries: str, metric: str, margin: float) -> Finding:
+def _finding(
+    task: TaskResult, queries: str, metric: str, margin: float, lenient: bool = False
+) -> Finding:
     old, new = (task.models[side].metrics[metric] for side in ("old", "new"))
     assert new.difference_interval
     low, high = new.difference_interval
     # So few pictures give an interval that could never be narrow enough, nor be trusted.
-    judged = low if new.groups >= _PICTURES_FOR_AN_INTERVAL else new.value - old.value
+    by_mean = lenient or new.groups < _PICTURES_FOR_AN_INTERVAL
+    judged = new.value - old.value if by_mean else low
+    margin *= LEEWAY if lenient else 1
     return Finding(
         queries=queries,
         route=f"{task.query} to {task.target}",

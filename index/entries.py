@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.corpus.errors import InputError, ModelError
-from crosslens.corpus.locations import on_disk
 from crosslens.corpus.pictures import make_thumbnail
 from crosslens.corpus.records import Metadata, Record, sentence
 from crosslens.index.catalogue import Kind
@@ -91,10 +90,7 @@ class Preparer:
         try:
             given = record.vectors() if record.vectors else {}
             if record.video:
-                with on_disk(record.video) as path:
-                    entry.contents, entry.metadata = video_contents(
-                        path, self._backbone, self._known
-                    )
+                entry.contents, entry.metadata = video_contents(record, self._backbone, self._known)
             elif record.read or "image" in given:
                 picture, position = self._picture(record, given.get("image"), contents)
                 entry.contents.append(picture)

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from PIL import Image
 
+from crosslens.corpus.locations import on_disk
 from crosslens.corpus.pictures import THUMBNAIL_SIDE, make_thumbnail
-from crosslens.corpus.records import Metadata
+from crosslens.corpus.records import Metadata, Record
 from crosslens.corpus.video_limits import MAX_CLIP_SECONDS
 from crosslens.index.contents import Content, Known, content_hash, video_hash
 from crosslens.models.backbone import Backbone
@@ -24,10 +25,15 @@ _FRAMES_OF_A_CLIP = 4
 Moment = tuple[float, Image.Image]
 
 
-def video_contents(path: Path, backbone: Backbone, known: Known) -> tuple[list[Content], Metadata]:
+def video_contents(
+    record: Record, backbone: Backbone, known: Known
+) -> tuple[list[Content], Metadata]:
     """The frames, encoded, and the facts about the video."""
-    key = video_hash(path)
-    frames = _stored_frames(key, known) or _read_frames(path, key, backbone, known)
+    assert record.video
+    if not (frames := _stored_frames(record.hash, known) if record.hash else []):
+        with on_disk(record.video) as path:
+            key = video_hash(path)
+            frames = _stored_frames(key, known) or _read_frames(path, key, backbone, known)
     return frames, {name: value for name, value in frames[0].facts.items() if name != _TIMES}
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from crosslens.corpus.errors import InputError
+from crosslens.corpus.errors import InputError, ModelError
 from crosslens.corpus.locations import locate
 from crosslens.corpus.records import Record, SourceOptions
 from crosslens.corpus.sources import Scan
@@ -41,6 +41,7 @@ class Indexer:
     ) -> None:
         self._catalogue, self._settings, self._model = catalogue, settings, model
         self._memory = RunMemory()
+        self._opened_with = catalogue.model_id.backbone
 
     def run(
         self,
@@ -73,6 +74,11 @@ class Indexer:
     def _prepare(
         self, ray: str | None, gps: bool, model: Model, records: Sequence[Record]
     ) -> Generator[list[Entry], None, None]:
+        if records[0].vectors and model.id.backbone.fingerprint != self._opened_with.fingerprint:
+            raise ModelError(
+                f"The collection has changed to {model.id.backbone}, and these vectors may still "
+                f"be those of {self._opened_with}."
+            )
         if ray:
             return RayPreparer(ray, self._catalogue, model.backbone, self._settings, gps).stream(
                 records

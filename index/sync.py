@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -67,12 +67,9 @@ class Run:
         progress(0, len(records))
         stored = 0
         while stored < len(records):
-            try:
+            with suppress(ModelChangedError):  # Go on with the one that is live now.
                 for count in self._commits(records, stored, load_model(), prepare, progress):
                     stored += count
-            except ModelChangedError:
-                if records[stored].vectors:  # They belong to the model that was live.
-                    raise
 
     def _commits(
         self, records: list[Record], done: int, model: Model, prepare: Prepare, progress: Progress

@@ -6,6 +6,7 @@ from contextlib import closing, nullcontext
 from typing import NamedTuple
 
 from crosslens.corpus.errors import InputError
+from crosslens.corpus.locations import on_disk
 from crosslens.corpus.pictures import THUMBNAIL_SIDE, decode_picture, make_thumbnail
 from crosslens.corpus.records import Record, sentence
 from crosslens.index.catalogue import Catalogue
@@ -56,10 +57,10 @@ def _decoded(record: Record) -> Visual | None:
     if record.video:
         from crosslens.corpus.videos import open_video
 
-        with open_video(record.video, THUMBNAIL_SIDE) as video:
+        with on_disk(record.video) as path, open_video(path, THUMBNAIL_SIDE) as video:
             rate = min(FRAMES_PER_SECOND, MOST_FRAMES / max(video.facts["duration"], 1))
             thumbnails = [make_thumbnail(pixels) for _, pixels in video.frames(rate)]
-        return Visual(record, video_hash(record.video), thumbnails)
+            return Visual(record, video_hash(path), thumbnails)
     if not record.read:
         return None
     file = record.read()

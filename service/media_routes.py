@@ -14,6 +14,8 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import FileResponse
 
 from crosslens.corpus.errors import InputError, NotFoundError
+from crosslens.corpus.locations import on_disk
+from crosslens.corpus.object_store import UnreachableError
 from crosslens.corpus.pictures import make_preview
 from crosslens.index.originals import Original
 from crosslens.index.stages import stage
@@ -45,7 +47,7 @@ async def get_thumbnail(context: InCollection, number: Number, time: Seconds = N
 @router.get("/previews/{number}", **_answering("image/jpeg"))
 async def get_preview(context: InCollection, number: Number) -> Response:
     """A JPEG of at most 1,280 pixels, without EXIF; the thumbnail if the original is gone."""
-    with suppress(NotFoundError, InputError):
+    with suppress(NotFoundError, InputError, UnreachableError):
         if not (original := await _original(context, number)).is_video:
             cache, lane = context.service.previews, context.lanes.preview
             copy = await _copy(context, original, cache, lane, _write_preview)
@@ -79,7 +81,7 @@ async def get_original(context: InCollection, number: Number) -> Response:
         "Cache-Control": _caching(context),
         "Content-Disposition": f"attachment; filename*=utf-8''{quote(original.name, safe='')}",
     }
-    if original.path:
+    if isinstance(original.path, Path):
         return _LargeFile(original.path, headers=headers, media_type=media_type)
     content = await context.lanes.preview.run(context.request, original.read)
     return Response(content, headers=headers, media_type=media_type)
@@ -129,4 +131,5 @@ def _write_video(original: Original, destination: Path) -> str:
     from crosslens.corpus.playable import write_playable  # FFmpeg takes a while to load.
 
     assert original.path
-    return write_playable(original.path, destination)
+    with on_disk(original.path) as path:
+        return write_playable(path, destination)

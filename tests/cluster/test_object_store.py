@@ -13,6 +13,7 @@ from support import (
     encoded,
     item_ids,
     picture,
+    server,
     unit_vectors,
     write_embeddings,
     write_files,
@@ -128,3 +129,19 @@ def test_a_bad_address_says_what_is_wrong(store, collection, address, reason):
         collection.index(address)
     assert "hush" not in str(raised.value)
     assert not collection.info().sources
+
+
+def test_a_source_can_move_to_a_bucket_and_be_served_from_there(store, source, collection):
+    collection.index(write_every_kind(source))
+    address = store.upload(source, "moved")
+    originals = {name: (source / name).read_bytes() for name in ("z.png", "a/film.mp4")}
+    collection.move_source("photos", address)
+    report = collection.index(address)
+    assert (report.unchanged, report.pictures_encoded) == (7, 0)
+    numbers = {name: collection.get(name).number for name in originals}
+    with server(collection.catalogue.folder, "--serve-originals") as client:
+        client.base_url = client.base_url.join("/v1/collections/things")
+        for name, number in numbers.items():
+            assert client.get(f"originals/{number}").content == originals[name]
+        assert client.get(f"videos/{numbers['a/film.mp4']}").headers["content-type"] == "video/mp4"
+        assert "max-age" in client.get(f"previews/{numbers['z.png']}?v=1").headers["cache-control"]

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tiny_models
-from crosslens import Collection, InputError, NotFoundError
+from crosslens import Collection, InputError, ModelError, NotFoundError
 from crosslens.index.contents import content_hash
 from made_bundles import write_bundle
 from made_videos import scene, stills, write_video
@@ -151,6 +151,8 @@ def test_a_new_backbone_names_what_it_cannot_encode(collection, other_backbone, 
         pytest.raises(InputError, match="--model"),
     ):
         reopened.index(tmp_path / "bare")
+    with pytest.raises(ModelError, match="may still be those of"):
+        collection.index(write_embeddings(tmp_path / "more", unit_vectors(2)))
 
     collection.delete("gone.png", "bare/0-0")
     collection.put("later", image=picture(4))
