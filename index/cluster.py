@@ -2,7 +2,9 @@
 
 import logging
 import os
+import re
 import secrets
+import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -46,7 +48,6 @@ def connect(address: str, worker_logs: bool = True) -> Iterator[None]:
 
 
 def _start(connection: ExitStack, worker_logs: bool) -> None:
-
     # Ray's switch for one machine, despite its name: every server then binds to loopback.
     # Without a token, any other user of this machine could run code as this one.
     connection.enter_context(
@@ -66,11 +67,13 @@ def _start(connection: ExitStack, worker_logs: bool) -> None:
 def _join(address: str, worker_logs: bool) -> None:
     import ray
 
-    if "://" in address:
-        raise InputError("Give a Ray cluster as HOST:PORT or 'auto', from one of its nodes.")
+    if not (match := re.fullmatch(r"auto|\[?([^/]+?)\]?:([0-9]{1,5})", address)):
+        raise InputError(f"A Ray cluster is HOST:PORT, 'auto' or 'local', not {address!r}.")
     try:
+        if match[1]:  # Ray itself would try for many minutes.
+            socket.create_connection((match[1], int(match[2])), timeout=10).close()
         _init(address, log_to_driver=worker_logs)
-    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {sentence(error)}") from None
 
 

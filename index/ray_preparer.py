@@ -106,7 +106,8 @@ class RayPreparer:
                 self._has_warned = True
                 log.warning(
                     "A Ray worker cannot read %s, so this machine encodes such files: %s",
-                    *(record.id, entry.error),
+                    record.id,
+                    entry.error,
                 )
             return own
         for position, content in enumerate(entry.contents):
@@ -179,6 +180,7 @@ def _workers(settings: Settings) -> tuple[int, int, int]:
 
 def _configure(context: Any) -> None:
     context.execution_options.preserve_order = True
+    context.execution_no_progress_timeout_s = -1  # A long video, or a busy cluster.
     context.enable_progress_bars = context.print_on_execution_start = False
     for handler in logging.getLogger("ray.data").handlers:
         if handler.name == "console":  # Ray's log files still get everything.

@@ -1,8 +1,10 @@
 import subprocess
 import sys
 
+import pytest
+
 from cluster.harness import attempts_to_leave, listening_addresses, loopback_only
-from support import eventually
+from support import crosslens, eventually, write_files
 
 _DRIVER = """
 import sys
@@ -35,3 +37,12 @@ def test_a_local_cluster_listens_on_loopback_and_calls_no_one():
         assert process.returncode == 0
         eventually(lambda: not listening_addresses())
         assert attempts_to_leave() == 0
+
+
+@pytest.mark.parametrize(
+    ("address", "reason"), [("127.0.0.1:6379", "Connection refused"), ("head", "HOST:PORT")]
+)
+def test_a_wrong_address_fails_at_once(collection, source, address, reason):
+    write_files(source, {"a.png": 1})
+    run = crosslens("index", source, collection.catalogue.folder, "--ray", address, check=False)
+    assert run.returncode and reason in run.stderr
