@@ -45,7 +45,7 @@ class Comparison(BaseModel):
 
 def compare(rivals: Rivals, check: Data | None, margin: float) -> Comparison:
     trial = rivals.from_data(check) if check else rivals.from_collection()
-    own = []
+    own: list[Finding] = []
     if trial and trial.size >= FEWEST_PICTURES:
         for task in _tasks(rivals, trial):
             own += _own_findings(task, margin)

@@ -39,7 +39,7 @@ class Score(BaseModel):
 
     value: float
     interval: tuple[float, float]
-    groups: int = Field(exclude=True, description="How many independent pictures it rests on.")
+    groups: int = Field(0, exclude=True, description="How many independent pictures it rests on.")
     difference: float | None = Field(None, description="From the first model.")
     difference_interval: tuple[float, float] | None = Field(None, description="Paired.")
 

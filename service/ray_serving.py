@@ -32,7 +32,8 @@ class ShardActor:
     """Ray restarts it if it dies. A shard that fails to open is tried again at each call."""
 
     def __init__(self, parent: Path, index: int, count: int) -> None:
-        self._open, self._shard = partial(Shard, parent, index, count), None
+        self._open = partial(Shard, parent, index, count)
+        self._shard: Shard | None = None
 
     def answer(self, *call: Any) -> Any:
         try:

@@ -22,7 +22,8 @@ def folder(request, tmp_path):
 
 def test_it_opens_whole(folder):
     with Collection(folder) as old:
-        assert item_ids(old) == ["a/1.png", "a/2.png", "label", "upload"]
+        pictures_and_texts = [each for each in item_ids(old) if each != "films/film.mp4"]
+        assert pictures_and_texts == ["a/1.png", "a/2.png", "label", "upload"]
         first = old.get("a/1.png")
         assert (first.texts, first.metadata["stars"], first.source) == (["one"], 5, "photos")
         assert [item.id for item in old.items({"folder": "a"})] == ["a/1.png", "a/2.png"]
@@ -33,6 +34,16 @@ def test_it_opens_whole(folder):
             assert shelf.index and shelf.everything.count == 3
             query = shelf.vectors.read(shelf.rows[:1])[0]
             assert np.isclose(shelf.rank(query, 1, shelf.everything).scores[0], 1, atol=1e-3)
+
+
+def test_format_2_keeps_its_video_and_its_previous_model(tmp_path):
+    with Collection(shutil.copytree(FORMATS / "collection-2", tmp_path / "old")) as old:
+        assert read_bundle(old.info().model.bundle.copy_in(old.catalogue.folder)).manifest.blends
+        assert old.thumbnail("films/film.mp4", 1) != old.thumbnail("films/film.mp4", 3)
+        assert old.rollback().model.bundle is None
+        with old.views.read() as (db, view):
+            assert view.shelves["video"].indexed == view.shelves["video"].everything.count > 1
+            assert db.execute("SELECT count(*) FROM fingerprints").fetchone() == (1,)
 
 
 def test_a_later_format_is_refused_by_its_version(folder):
