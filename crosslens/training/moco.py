@@ -19,8 +19,9 @@ from crosslens.index.visuals import Visual, read_visuals
 from crosslens.models.arrays import Vectors
 from crosslens.models.backbone import Backbone
 from crosslens.models.bundles import Manifest
+from crosslens.models.devices import chosen_device
 from crosslens.models.examples import short_hash
-from crosslens.models.settings import Runtime
+from crosslens.models.settings import Runtime, load_settings
 from crosslens.models.training.moco_options import MocoOptions
 from crosslens.training.runs import checkpoints_of, new_bundle_folder, untrained_model, write_bundle
 
@@ -44,8 +45,9 @@ def train_moco(
     """
     chosen, out = checked(MocoOptions, options), new_bundle_folder(out)
     found = read_data(Path(data), None, reading)
-    backbone = untrained_model(found, model, runtime).backbone
+    device = chosen_device(load_settings(runtime=runtime))
 
+    from crosslens.models.training.distributed import first_goes_ahead, process_group
     from crosslens.models.training.footage import Footage
     from crosslens.models.training.moco_recipe import MocoRun, starting_network
 
@@ -53,18 +55,22 @@ def train_moco(
     items = _distinct(read_visuals(found, encoding_progress), hashes)
 
     def run() -> MocoRun:
-        trained_on = np.array(list(hashes))
-        return MocoRun(backbone.id, trained_on, chosen, checkpoints_of(out), training_progress)
+        trained_on, checkpoints = np.array(list(hashes)), checkpoints_of(out)
+        return MocoRun(backbone.id, trained_on, chosen, device, checkpoints, training_progress)
 
-    if chosen.encoder:
-        start = starting_network(chosen.encoder, chosen)
-        out.parent.mkdir(parents=True, exist_ok=True)
-        footage = Footage(items, chosen.side, out.parent)
-        bundle, histories = run().fit_encoder(footage, start)
-    else:
-        vectors = _encoded_views(items, backbone, chosen)
-        bundle, histories = run().fit_head(vectors)
-    write_bundle(out, bundle, histories)
+    with process_group():
+        with first_goes_ahead():
+            backbone = untrained_model(found, model, runtime).backbone
+        if chosen.encoder:
+            start = starting_network(chosen.encoder, chosen)
+            out.parent.mkdir(parents=True, exist_ok=True)
+            footage = Footage(items, chosen.side, out.parent)
+            bundle, histories = run().fit_encoder(footage, start)
+        else:
+            with first_goes_ahead():
+                vectors = _encoded_views(items, backbone, chosen)
+            bundle, histories = run().fit_head(vectors)
+        write_bundle(out, bundle, histories)
     return bundle.manifest
 
 

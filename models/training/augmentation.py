@@ -23,25 +23,27 @@ def augment(
     kinds: Collection[str],
     smallest_area: float = 0.2,
     generator: torch.Generator | None = None,
+    share: slice = slice(None),
 ) -> Tensor:
     """From (frames, 3, height, width) to (frames, 3, side, side), with levels 0 to 255.
 
-    `lengths` divides the frames into clips, and a clip's frames are all changed alike.
+    `lengths` divides the frames into clips, and a clip's frames are all changed alike. `pixels`
+    may hold only a `share` of the clips, which are then changed as they would be among all.
     """
 
     def uniform(low: float, high: float) -> Tensor:
         drawn = torch.empty(len(lengths)).uniform_(low, high, generator=generator)
-        return drawn.repeat_interleave(lengths)
+        return drawn[share].repeat_interleave(lengths[share])
 
     def chance(probability: float) -> Tensor:
         return uniform(0, 1) < probability
 
     area = uniform(smallest_area, 1)
     ratio = uniform(math.log(3 / 4), math.log(4 / 3)).exp()
-    shares = [(area * each).sqrt().clamp(max=1) for each in (1 / ratio, ratio)]
+    extents = [(area * each).sqrt().clamp(max=1) for each in (1 / ratio, ratio)]
     rows, columns = (
-        _resampling(size, side, uniform(0, 1), share if "crop" in kinds else share**0)
-        for size, share in zip(pixels.shape[2:], shares, strict=True)
+        _resampling(size, side, uniform(0, 1), extent if "crop" in kinds else extent**0)
+        for size, extent in zip(pixels.shape[2:], extents, strict=True)
     )
     if "crop" in kinds:
         columns = torch.where(chance(0.5)[:, None, None], columns.flip(1), columns)
@@ -57,10 +59,10 @@ def augment(
     return _recoloured(views, brightness, contrast, saturation * ~chance(0.2), turn)
 
 
-def _resampling(size: int, side: int, place: Tensor, share: Tensor) -> Tensor:
-    """(n, side, size): bilinear, antialiased weights for a `share` of an axis, at a `place`."""
-    step = (share * size / side)[:, None]
-    centres = (place * (1 - share) * size)[:, None] + step * (torch.arange(side) + 0.5)
+def _resampling(size: int, side: int, place: Tensor, extent: Tensor) -> Tensor:
+    """(n, side, size): bilinear, antialiased weights for an `extent` of an axis, at a `place`."""
+    step = (extent * size / side)[:, None]
+    centres = (place * (1 - extent) * size)[:, None] + step * (torch.arange(side) + 0.5)
     distances = (centres[..., None] - (torch.arange(size) + 0.5)).abs_()
     weights = (step.clamp(min=1)[..., None] - distances).clamp_(min=0)
     return weights.div_(weights.sum(dim=2, keepdim=True))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from crosslens.models.picture_encoder import square_pixels
 from crosslens.models.picture_network import crop_side
 from crosslens.models.training.augmentation import augment
+from crosslens.models.training.joint_batches import own_share
 
 CLIP_FRAMES = 3
 
@@ -51,14 +52,15 @@ class Footage:
         return Clips(torch.tensor(self.frames[start : start + int(length)]), length)
 
     def random_clips(self, items: Tensor, kinds: Collection[str], smallest_area: float) -> Clips:
-        """For each item, a few consecutive frames from anywhere in it, augmented."""
-        lengths = self._lengths[items].clamp(max=CLIP_FRAMES)
+        """For this process's share of the items, a few consecutive frames each, augmented."""
+        lengths, share = self._lengths[items].clamp(max=CLIP_FRAMES), own_share(len(items))
         places = self._lengths[items] - lengths + 1
         firsts = self._starts[items] + (torch.rand(len(items)) * places).long()
         steps = torch.arange(CLIP_FRAMES)
-        rows = (firsts[:, None] + steps)[steps < lengths[:, None]]
-        pixels = torch.from_numpy(self.frames[rows.numpy()])
-        return Clips(augment(pixels, lengths, crop_side(self._side), kinds, smallest_area), lengths)
+        rows = (firsts[share, None] + steps)[steps < lengths[share, None]]
+        pixels, side = torch.from_numpy(self.frames[rows.numpy()]), crop_side(self._side)
+        views = augment(pixels, lengths, side, kinds, smallest_area, share=share)
+        return Clips(views, lengths[share])
 
 
 def shuffled_batches(count: int, batch_size: int) -> tuple[Tensor, ...]:

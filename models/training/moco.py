@@ -17,6 +17,7 @@ from torch.nn.functional import batch_norm, normalize
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from crosslens.models.training.footage import Clips, shuffled_batches
+from crosslens.models.training.joint_batches import jointly
 from crosslens.models.training.loop import Method
 from crosslens.models.training.moco_options import MocoOptions
 from crosslens.models.training.momentum import Queue, follow
@@ -26,7 +27,7 @@ _HIDDEN = 512
 _FEWEST_FOR_STATISTICS = 4
 
 Views = Callable[[Tensor], Iterator[Clips]]
-"""From items' numbers, first one view of each and then another."""
+"""From items' numbers, first one view of each of this process's share, and then another."""
 
 
 def info_nce(q: Tensor, k: Tensor, negatives: Tensor, is_own: Tensor, tau: float) -> Tensor:
@@ -50,8 +51,12 @@ class Projected(nn.Module):
             [nn.Linear(width, PROJECTED), nn.BatchNorm1d(PROJECTED, affine=False)]
         )
 
-    def forward(self, clips: Clips) -> Tensor:
-        return normalize(self.projection(clips.through(self.encoder)))
+    def forward(self, *views: Clips) -> Tensor:
+        """The whole batch's vectors for one view after another, from one pass."""
+        device = next(self.parameters()).device
+        clips = Clips(*(torch.cat(column).to(device) for column in zip(*views, strict=True)))
+        side_by_side = jointly(lambda: torch.hstack(clips.through(self.encoder).chunk(len(views))))
+        return normalize(self.projection(torch.vstack(side_by_side.chunk(len(views), dim=1))))
 
 
 class Discrimination(Method):
@@ -65,7 +70,8 @@ class Discrimination(Method):
         return iter(shuffled_batches(self._count, self._options.batch_size))
 
     def losses(self, batch: Tensor) -> dict[str, Tensor]:
-        q, k, items, negatives, negative_items = self.contrast(batch, self._views(batch))
+        on_device = batch.to(next(self.parameters()).device)
+        q, k, items, negatives, negative_items = self.contrast(on_device, self._views(batch))
         is_own = items[:, None] == negative_items
         return {"infonce": info_nce(q, k, negatives, is_own, self._options.temperature)}
 
@@ -77,7 +83,7 @@ class Discrimination(Method):
 class SameBatch(Discrimination):
     def contrast(self, items: Tensor, views: Iterator[Clips]) -> tuple[Tensor, ...]:
         # In one pass, positives and negatives share batch statistics, which then give no hint.
-        q = self.query(Clips(*map(torch.cat, zip(next(views), next(views), strict=True))))
+        q = self.query(*views)
         return q, q.roll(len(items), dims=0), items.repeat(2), q, items.repeat(2)
 
 
@@ -92,7 +98,7 @@ class MemoryBank(Discrimination):
 
     def contrast(self, items: Tensor, views: Iterator[Clips]) -> tuple[Tensor, ...]:
         q = self.query(next(views))
-        sample = torch.randint(self._count, [min(self._options.queue, self._count)])
+        sample = torch.randint(self._count, [min(self._options.queue, self._count)]).to(items)
         k, negatives = self.bank[items], self.bank[sample]
         self.bank[items] = q.detach()
         return q, k, items, negatives, sample

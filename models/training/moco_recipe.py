@@ -14,16 +14,19 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
+from crosslens.corpus.errors import InputError
 from crosslens.corpus.pictures import THUMBNAIL_SIDE
 from crosslens.models.arrays import Vectors
 from crosslens.models.bundles import TRAINED_PICTURES, Blend, Bundle, Heads, Manifest
 from crosslens.models.picture_encoder import EncoderShape, square_pixels
 from crosslens.models.picture_network import PictureNetwork
 from crosslens.models.training.augmentation import augment
-from crosslens.models.training.footage import Clips, Footage
+from crosslens.models.training.footage import Clips, Footage, shuffled_batches
+from crosslens.models.training.joint_batches import own_share
 from crosslens.models.training.loop import Method, Plan, Record, train
 from crosslens.models.training.moco import METHODS, Projected, Views
 from crosslens.models.training.moco_options import MocoOptions
+from crosslens.models.training.requirements import process_count
 from crosslens.models.weights import BackboneId
 
 _SMALLEST_AREA = 0.2
@@ -40,6 +43,7 @@ class MocoRun:
     hashes: NDArray[np.uint64]
     """Of the items, in their order."""
     options: MocoOptions
+    device: str
     checkpoints: Path
     progress: Callable[[int, int], None]
 
@@ -62,9 +66,9 @@ class MocoRun:
         inputs = torch.from_numpy((vectors - mean) / spread)
 
         def views(items: Tensor) -> Iterator[Clips]:
-            first = torch.randint(count, items.shape)
+            first, share = torch.randint(count, items.shape), own_share(len(items))
             for view in (first, (first + torch.randint(1, count, items.shape)) % count):
-                yield Clips(inputs[items, view], torch.ones_like(items))
+                yield Clips(inputs[items[share], view[share]], torch.ones_like(items[share]))
 
         with seeded(self.options.seed):
             hidden, output = nn.Linear(width, _HEAD_HIDDEN), nn.Linear(_HEAD_HIDDEN, _HEAD_LATENT)
@@ -83,11 +87,17 @@ class MocoRun:
 
     def _train(self, encoder: nn.Module, width: int, views: Views) -> list[Record]:
         """Trains `encoder` in place."""
-        options = self.options
+        options, processes = self.options, process_count()
+        if (
+            smallest := len(shuffled_batches(len(self.hashes), options.batch_size)[-1])
+        ) < processes:
+            raise InputError(f"{processes} processes cannot share a batch of {smallest}.")
 
         def build() -> Method:
             query = Projected(encoder, width, options.projection)
-            return METHODS[options.negatives](query, views, len(self.hashes), options)
+            return METHODS[options.negatives](query, views, len(self.hashes), options).to(
+                self.device
+            )
 
         def after_epoch(_: Method, epoch: int) -> Record:
             self.progress(epoch, options.epochs)
@@ -99,7 +109,9 @@ class MocoRun:
         plan = Plan(
             options.epochs, options.learning_rate, options.seed, checkpoint, cosine_decay=True
         )
-        return train(build, plan, after_epoch)[1]
+        _, history = train(build, plan, after_epoch)
+        encoder.cpu()
+        return history
 
     def _bundle(
         self, tensors: dict[str, Any], history: list[Record], encoder: EncoderShape | None = None
