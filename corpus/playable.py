@@ -1,10 +1,11 @@
 """A copy of a video that browsers play and seek, and that says nothing of where it was taken."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import av
+from av.bitstream import BitStreamFilterContext
 from av.container import OutputContainer
 from av.stream import Stream
 from av.video.frame import PictureType
@@ -16,10 +17,18 @@ _PLAYABLE_PIXELS = ("yuv420p", "yuvj420p")
 # The first of each is what other sound is converted to.
 _PLAYABLE_SOUND = {"mp4": ("aac", "mp3", "opus"), "webm": ("opus", "vorbis")}
 _ENCODED_SHORT_SIDE = 720
+_LOWEST_MP3_RATE_IN_MP4 = 16_000
+# Camcorders and drones write their position into these units, among the pictures.
+_METADATA_UNITS = {"h264": 6, "av1": 5}
 
 
-def write_playable(source: Path, destination: Path) -> str:
-    """Write the pictures and first sound track alone, from time zero. Returns the media type."""
+def write_playable(
+    source: Path, destination: Path, may_stop: Callable[[], None] = lambda: None
+) -> str:
+    """Write the pictures and first sound track alone, from time zero. Returns the media type.
+
+    `may_stop` is called often, and can end the work by raising.
+    """
     with source.open("rb") as file:
         found = survey(file)
         with open_container(file) as (container, video), destination.open("w+b") as written:
@@ -29,13 +38,17 @@ def write_playable(source: Path, destination: Path) -> str:
                 sounds = [each for each in container.streams.audio if each.codec_context][:1]
                 tracks |= {each.index: _sound_track(output, each, kind) for each in sounds}
                 for packet in container.demux([video, *sounds]):
+                    may_stop()
                     tracks[packet.stream.index].add(packet, found.start)
     return f"video/{kind}"
 
 
 class _Track:
-    def __init__(self, output: OutputContainer, stream: Any, is_encoded: bool) -> None:
+    def __init__(
+        self, output: OutputContainer, stream: Any, is_encoded: bool, sieve: Any = None
+    ) -> None:
         self._output, self._stream, self._is_encoded = output, stream, is_encoded
+        self._sieve = sieve
         self._last_dts: int | None = None
 
     def add(self, packet: "av.Packet[Any]", start: float) -> None:
@@ -45,7 +58,9 @@ class _Track:
         if packet.dts is not None:
             packet.dts -= round(start / packet.time_base)
         if not self._is_encoded:
-            return self._write([packet] if packet.size else [])
+            if packet.size:
+                self._write(self._sieve.filter(packet) if self._sieve else [packet])
+            return
         for frame in packet.decode():
             if isinstance(frame, av.VideoFrame):
                 frame.pict_type = PictureType.NONE  # Or ProRes would stay all key frames.
@@ -72,7 +87,11 @@ def _codec(stream: Stream) -> str:
 def _video_track(output: OutputContainer, video: av.VideoStream, found: Survey) -> _Track:
     codec = _codec(video)
     if codec == "vp8" or (codec in _PLAYABLE_VIDEO and video.pix_fmt in _PLAYABLE_PIXELS):
-        return _Track(output, output.add_stream_from_template(video, opaque=True), is_encoded=False)
+        stream = output.add_stream_from_template(video, opaque=True)
+        if codec not in _METADATA_UNITS:
+            return _Track(output, stream, is_encoded=False)
+        rule = f"filter_units=remove_types={_METADATA_UNITS[codec]}"
+        return _Track(output, stream, False, BitStreamFilterContext(rule, video, stream))
     video.thread_type = "AUTO"
     width, height = found.coded_size[0] * found.pixel_aspect, found.coded_size[1]
     scale = min(_ENCODED_SHORT_SIDE / min(width, height), 1)
@@ -85,7 +104,8 @@ def _video_track(output: OutputContainer, video: av.VideoStream, found: Survey) 
 
 
 def _sound_track(output: OutputContainer, sound: av.AudioStream, kind: str) -> _Track:
-    if _codec(sound) in _PLAYABLE_SOUND[kind]:
+    is_too_coarse = _codec(sound) == "mp3" and sound.sample_rate < _LOWEST_MP3_RATE_IN_MP4
+    if _codec(sound) in _PLAYABLE_SOUND[kind] and not is_too_coarse:
         return _Track(output, output.add_stream_from_template(sound, opaque=True), is_encoded=False)
     stream = output.add_stream(_PLAYABLE_SOUND[kind][0], 48_000, layout="stereo")
     return _Track(output, stream, is_encoded=True)

@@ -171,7 +171,7 @@ def _collection_records(folder: Path) -> list[Record]:
         records = []
         for item in list_items(db, Listing.model_construct(limit=2**62)).items:
             original = originals.get(item.id, Record(item.id))
-            if item.source is None:
+            if item.source is None and item.has_thumbnail:
                 original = Record(item.id, read=partial(read_upload, item.number))
             records.append(
                 replace(original, id=item.id, texts=tuple(item.texts), metadata=item.metadata)

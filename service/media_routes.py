@@ -21,7 +21,7 @@ from crosslens.index.originals import Original
 from crosslens.index.stages import stage
 from crosslens.service.context import Context, InCollection
 from crosslens.service.keys import LINK_SECONDS
-from crosslens.service.lanes import Lane
+from crosslens.service.lanes import Lane, stop_if_abandoned
 from crosslens.service.media_cache import Copy, MediaCache
 
 router = APIRouter(prefix="/v1/collections/{name}", tags=["media"])
@@ -62,7 +62,13 @@ async def get_video(context: InCollection, number: Number) -> Response:
     original = await _original(context, number)
     if not (original.is_video and original.path):
         raise NotFoundError("There is no such video.")
-    copy = await _copy(context, original, context.service.videos, context.lanes.video, _write_video)
+    copy = await _copy(
+        context,
+        original,
+        context.service.videos,
+        context.lanes.video,
+        partial(_write_video, context.lanes.video),
+    )
     headers = {"Cache-Control": _caching(context)}
     return _LargeFile(copy.path, headers=headers, media_type=copy.media_type)
 
@@ -127,9 +133,14 @@ def _write_preview(original: Original, destination: Path) -> str:
     return "image/jpeg"
 
 
-def _write_video(original: Original, destination: Path) -> str:
+def _write_video(lane: Lane, original: Original, destination: Path) -> str:
     from crosslens.corpus.playable import write_playable  # FFmpeg takes a while to load.
+
+    def give_way() -> None:
+        """A copy that no one awaits is finished for the next try, unless another is wanted."""
+        if lane.jobs > 1:
+            stop_if_abandoned()
 
     assert original.path
     with on_disk(original.path) as path:
-        return write_playable(path, destination)
+        return write_playable(path, destination, give_way)

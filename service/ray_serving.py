@@ -71,6 +71,11 @@ def serve_shards(parents: Sequence[tuple[Path, int]], settings: Settings, replic
     """Each folder comes with its count of shards. Call it inside `cluster.connect`."""
     if len({parent.name for parent, _ in parents}) < len(parents):
         raise InputError("Two collections have one name; rename one's folder.")
+    resources = ray.cluster_resources()
+    has_gpu = bool(resources.get("GPU")) and settings.device != "cpu"
+    room = resources["GPU"] if has_gpu else resources.get("CPU", 0) // (settings.threads or 1)
+    if replicas > room:  # Ray would wait for more machines, in silence.
+        raise InputError(f"The cluster has room for {room:.0f} replicas, not {replicas}.")
     with bind(settings) as listener:  # Ray would try a taken port for minutes.
         port = listener.getsockname()[1]
     actors = {parent.name: _start_shards(parent, count) for parent, count in parents}
@@ -78,11 +83,10 @@ def serve_shards(parents: Sequence[tuple[Path, int]], settings: Settings, replic
         ask(
             [partial(_send, actor, name, _START_SECONDS) for name, actor in shards.items()], "state"
         )
-    has_gpu = ray.cluster_resources().get("GPU") and settings.device != "cpu"
     encoder = serve.deployment(
         serve.ingress()(Encoder),
         num_replicas=replicas,
-        ray_actor_options={"num_cpus": settings.threads or 1, "num_gpus": int(bool(has_gpu))},
+        ray_actor_options={"num_cpus": settings.threads or 1, "num_gpus": int(has_gpu)},
         max_ongoing_requests=8 * settings.max_queue + 64,  # The app sheds load by itself.
         health_check_period_s=2,
         logging_config=_QUIET,

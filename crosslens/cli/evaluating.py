@@ -6,7 +6,7 @@ from typing import Any
 
 from crosslens import evaluation
 from crosslens.cli.indexing import reading_options
-from crosslens.cli.output import progress_bar, show
+from crosslens.cli.output import progress_bar, show, show_table
 from crosslens.corpus.errors import InputError
 from crosslens.index.evaluation import Score
 
@@ -47,7 +47,5 @@ def _show_table(title: str, models: Mapping[str, Mapping[Any, Score]]) -> None:
     rows = [["", *models]]
     for metric in next(iter(models.values())):
         rows.append([metric, *(str(scores[metric]) for scores in models.values())])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     show(title)
-    for row in rows:
-        show("  " + "   ".join(map(str.ljust, row, widths)).rstrip())
+    show_table(rows)

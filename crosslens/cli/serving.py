@@ -33,6 +33,8 @@ def _serve_on_ray(options: Namespace, settings: Settings) -> None:
     check_safe_to_listen(settings)
     if options.replicas < 1:
         raise InputError("--replicas must be at least 1.")
+    if options.model:
+        raise InputError("With --ray, the shards name their model; leave out --model.")
     parents = [(folder.absolute(), count_shards(folder)) for folder in options.collection]
     with connect(options.ray):
         from crosslens.service.ray_serving import serve_shards

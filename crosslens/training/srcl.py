@@ -49,6 +49,8 @@ def train_srcl(
             backbone = untrained_model(found, model, runtime).backbone
             examples = encode_data(found, backbone, encoding_progress)
         # Again, since files may have turned out to be unreadable, or copies of each other.
+        if "text" not in examples:
+            raise InputError("The data has vectors for its pictures, but none for their captions.")
         check_captioned(len(set(examples["image"].hashes.tolist())))
         towers = None
         if chosen.tune != "adapters":

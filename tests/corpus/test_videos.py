@@ -161,6 +161,7 @@ def test_a_reference_movie_is_not_followed(tmp_path):
         ("a.mov", "libx264", "aac", ("video/mp4", "h264", "aac", True)),
         ("a.mkv", "libx264", "pcm_s16le", ("video/mp4", "h264", "aac", True)),
         ("a.webm", "libvpx-vp9", "libopus", ("video/mp4", "vp9", "opus", True)),
+        ("a.mp4", "libsvtav1", "aac", ("video/mp4", "av1", "aac", True)),
         ("a.mkv", "libvpx", "aac", ("video/webm", "vp8", "opus", True)),
         ("a.mp4", "libx265", "aac", ("video/mp4", "h264", "aac", False)),
     ],
@@ -188,7 +189,9 @@ def test_a_playable_copy_shows_the_same_and_tells_no_place(tmp_path, name, codec
         assert after.start_time < 50_000
         codecs = [each.codec_context.codec.canonical_name for each in after.streams]
         packets = [[bytes(one) for one in each.demux(video=0)] for each in (before, after)]
-    assert (media_type, *codecs, packets[0] == packets[1]) == expected
+    assert (media_type, *codecs, packets[0][1:] == packets[1][1:]) == expected
+    if codec == "libx264":  # Its signature lies where a camcorder's position would.
+        assert b"x264 - core" in source.read_bytes() and b"x264 - core" not in copy.read_bytes()
 
 
 def test_a_playable_copy_of_frames_that_share_a_timestamp(tmp_path):

@@ -33,7 +33,7 @@ def test_it_opens_whole(folder):
             shelf = view.shelves["image"]
             assert shelf.index and shelf.everything.count == 3
             query = shelf.vectors.read(shelf.rows[:1])[0]
-            assert np.isclose(shelf.rank(query, 1, shelf.everything).scores[0], 1, atol=1e-3)
+            assert np.isclose(shelf.rank(query, 1, shelf.everything).scores[0], query @ query)
 
 
 def test_format_2_keeps_its_video_and_its_previous_model(tmp_path):
