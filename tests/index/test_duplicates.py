@@ -14,6 +14,7 @@ from crosslens.corpus.pictures import make_thumbnail
 from crosslens.corpus.videos import open_video
 from crosslens.index import duplicate_search
 from crosslens.index.same_picture import Thumbnail, Verdict, compare_pictures
+from made_bundles import write_bundle
 from made_videos import footage, scene, stills, write_video
 from support import crosslens, encoded, unit_vectors, write_embeddings, write_files
 
@@ -95,6 +96,14 @@ def test_pictures_are_grouped_without_their_files_and_nothing_is_deleted(collect
     said = json.loads(crosslens("duplicates", collection.catalogue.folder, "--json").stdout)
     assert said == {"pictures": [{"ids": ids} for ids in groups], "videos": [], "not_compared": 0}
     assert collection.info().items == len(files) - 1
+
+
+def test_a_bundle_proposes_the_neighbours(tmp_path, source, tiny):
+    bundle = write_bundle(tmp_path / "bundle", tiny, 0.5, routes=["image>image"])
+    files = {f"{seed}.png": encoded(scene(seed)) for seed in range(3)}
+    with Collection(tmp_path / "things", model=bundle, create=True) as collection:
+        collection.index(write_files(source, files | {"1.jpg": encoded(scene(1), "JPEG")}))
+        assert [group.ids for group in collection.duplicates().pictures] == [["1.jpg", "1.png"]]
 
 
 def test_many_copies_make_one_group_without_comparing_all_pairs(collection, source, monkeypatch):
