@@ -116,3 +116,8 @@ def thumbnails_of(db: Connection, parts: list[int]) -> list[bytes | None]:
         [json.dumps(parts)],
     )
     return [jpeg for (jpeg,) in rows]
+
+
+def fingerprint_of(db: Connection, item: int) -> bytes:
+    select = "SELECT bytes FROM parts JOIN fingerprints USING (content) WHERE item = ?"
+    return scalar(db, select, item)

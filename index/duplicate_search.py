@@ -14,7 +14,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from crosslens.corpus.fingerprints import PER_SECOND, slot_at
 from crosslens.index.catalogue import Connection, Kind, scalar
-from crosslens.index.contents import thumbnails_of
+from crosslens.index.contents import fingerprint_of, thumbnails_of
 from crosslens.index.duplicates import Duplicates, Overlap, PictureGroup, Stretch, VideoGroup
 from crosslens.index.entries import Progress
 from crosslens.index.same_footage import Footage, Match, compare_footage
@@ -210,5 +210,4 @@ class _Videos(_Finder):
         return slot_at(scalar(self._db, select, int(self._shelf.parts[position])))
 
     def _read_footage(self, item: int) -> Footage:
-        select = "SELECT bytes FROM parts JOIN fingerprints USING (content) WHERE item = ?"
-        return Footage(scalar(self._db, select, item))
+        return Footage(fingerprint_of(self._db, item))

@@ -32,7 +32,7 @@ class EncodedQuery:
     vectors: dict[str, Vectors] = field(default_factory=dict)
     truncated: bool = False
     thumbnails: Thumbnails = ()
-    """Of the picture or the clip's frames, for a model that reads them."""
+    """Of the picture or the clip's frames, for a model that reads them or to time a video."""
 
     def subject(self) -> Subject:
         name = next(name for name in _MODALITIES if name in self.vectors)
@@ -46,7 +46,7 @@ def encode_query(model: Model, query: Query) -> EncodedQuery:
     with stage("encode"):
         if pictures:
             encoded.vectors[name] = np.array(list(map(backbone.encode_picture_query, pictures)))
-            if model.reads_thumbnails:
+            if model.reads_thumbnails or query.target == "video":
                 encoded.thumbnails = list(map(make_thumbnail, pictures))
         for name, text in (("text", query.text), ("avoid", query.avoid)):
             if text:

@@ -76,4 +76,7 @@ class Scope(Protocol):
     def liked(self, result_id: str, with_thumbnails: bool) -> Subject | None:
         """An item's picture, frames or text, or for `ID#N` the Nth caption of item ID."""
 
+    def exact_time(self, item: int, vector: Vectors, picture: bytes) -> float | None:
+        """When a video shows this very JPEG, if it does near the moments that score best."""
+
     def results(self, hits: Hits) -> list[Result]: ...

@@ -47,8 +47,13 @@ def search(open_scope: OpenScope, model: Model, query: Query) -> Answer:
                 last_score=shown.scores.item(-1),
                 last_part=shown.parts.item(-1),
             ).write(scope.name, query)
+        results = scope.results(shown)
+        if results and encoded and query.image and query.target == "video":
+            [picture], top = encoded.thumbnails, results[0]
+            if picture and (time := scope.exact_time(top.number, cursor.vector, picture)):
+                top.time = time
         return Answer(
-            results=scope.results(shown),
+            results=results,
             next_cursor=next_cursor,
             truncated=cursor.truncated,
             weak_match=weak_match,

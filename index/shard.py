@@ -117,6 +117,10 @@ class Shard:
             results = self._shown(scope.results(present))
             return dict(zip(self._outer(present.parts).tolist(), results, strict=True))
 
+    def exact_time(self, within: Within, item: int, vector: Vectors, jpeg: bytes) -> float | None:
+        with self._scope(within) as scope:
+            return scope.exact_time(item // self._count, vector, jpeg)
+
     def statistics(self, within: Within) -> dict[str, Vectors]:
         with self._scope(within) as scope:
             return scope.statistics()

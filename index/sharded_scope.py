@@ -75,6 +75,10 @@ class ShardedScope:
         found = ask(self._shards, "liked", self._within, result_id, with_thumbnails)
         return next(filter(None, found), None)
 
+    def exact_time(self, item: int, vector: Vectors, picture: bytes) -> float | None:
+        [time] = self._ask_owners("exact_time", np.array([item]), lambda _: (item, vector, picture))
+        return time
+
     def results(self, hits: Hits) -> list[Result]:
         lacking = hits[np.array([part not in self._results for part in hits.parts.tolist()], bool)]
         for found in self._ask_owners("results", lacking.parts, lambda own: (lacking[own],)):

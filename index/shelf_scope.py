@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from crosslens.index.catalogue import MODALITY, Connection, Kind
-from crosslens.index.contents import thumbnails_of
+from crosslens.index.catalogue import MODALITY, Connection, Kind, scalar
+from crosslens.index.contents import fingerprint_of, thumbnails_of
 from crosslens.index.fields import merged
 from crosslens.index.filters import FieldTypes, Filter
 from crosslens.index.items import LOOKS_OF_ITEM
@@ -19,6 +19,7 @@ from crosslens.models.arrays import Vectors
 
 _REMEMBERED_FILTERS = 16
 _FRAMES_OF_A_LIKED_VIDEO = 16
+_MOMENTS_LOOKED_AROUND = 8
 
 
 class ShelfScope:
@@ -75,6 +76,16 @@ class ShelfScope:
         thumbnails = thumbnails_of(self._db, parts[::step].tolist()) if with_thumbnails else ()
         vectors = self._generation.backbone.read(rows[::step])
         return Subject(MODALITY[kind], vectors, thumbnails, tuple(parts.tolist()))
+
+    def exact_time(self, item: int, vector: Vectors, picture: bytes) -> float | None:
+        from crosslens.index.exact_times import is_lookalike, time_of_frame  # Slow to import.
+
+        own = self._shelf.of_items(np.array([item]), exact=True)
+        parts = self._hits(self._shelf.rank(vector, _MOMENTS_LOOKED_AROUND, own)).parts.tolist()
+        if not parts or not is_lookalike(picture, *thumbnails_of(self._db, parts[:1])):
+            return None
+        times = [scalar(self._db, "SELECT time FROM parts WHERE id = ?", part) for part in parts]
+        return time_of_frame(picture, fingerprint_of(self._db, item), times)
 
     def results(self, hits: Hits) -> list[Result]:
         rows = self._db.execute(

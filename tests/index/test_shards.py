@@ -124,3 +124,9 @@ def test_shards_follow_their_source_and_never_mix_models(collection, tiny, sourc
         [r.score for r in each.search(Query(text="a")).results] for each in (parts, collection)
     )
     assert np.allclose(ours, theirs, atol=1e-3)
+
+
+def test_a_frame_is_timed_alike(both):
+    for seed in (0, 6):
+        fields = {"image": encoded(scene(seed)), "target": "video"}
+        assert pages(both[0], fields) == pages(both[1], fields)
