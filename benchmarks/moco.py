@@ -126,7 +126,7 @@ def compare(splits: list[tuple[Path, Path]], work: Path, epochs: int, tuning_epo
 
 
 def pictures(data: Path, work: Path) -> None:
-    compare([(data / "ucm/train", data / "ucm/val")] * 2, work / "pictures", 25, 8)
+    compare([(data / "ucm/train", data / "ucm/val")] * 2, work / "pictures", 25, 5)
 
 
 def clips(data: Path, work: Path) -> None:
@@ -136,7 +136,7 @@ def clips(data: Path, work: Path) -> None:
         for path in (path for source in clips_by_source(data, half.name) for path in source):
             (half / path.parent.name).mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, half / path.parent.name / path.name)
-    compare([(first, second), (second, first)], work / "clips", 40, 12)
+    compare([(first, second), (second, first)], work / "clips", 30, 8)
 
 
 if __name__ == "__main__":

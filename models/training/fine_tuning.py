@@ -31,7 +31,7 @@ class Classifier(Method):
         return iter(shuffled_batches(len(self._targets), _BATCH_SIZE))
 
     def losses(self, batch: Tensor) -> dict[str, Tensor]:
-        clips = self._footage.random_clips(batch, ["crop"], _SMALLEST_AREA)
+        clips = self._footage.random_clips(batch, self.encoder.shape.side, ["crop"], _SMALLEST_AREA)
         logits = self.output(clips.through(self.encoder))
         return {"classes": cross_entropy(logits, self._targets[batch])}
 

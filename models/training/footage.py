@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from crosslens.models.picture_encoder import square_pixels
-from crosslens.models.picture_network import crop_side
 from crosslens.models.training.augmentation import augment
 from crosslens.models.training.joint_batches import own_share
 
@@ -41,7 +40,7 @@ class Footage:
                     file.write(square_pixels(thumbnail, side).tobytes())
             file.flush()
             self.frames = np.memmap(file, np.uint8, "r", shape=(sum(lengths), 3, side, side))
-        self._side, self._lengths = side, torch.tensor(lengths)
+        self._lengths = torch.tensor(lengths)
         self._starts = self._lengths.cumsum(0) - self._lengths
 
     def __len__(self) -> int:
@@ -51,14 +50,16 @@ class Footage:
         start, length = int(self._starts[item]), self._lengths[item, None]
         return Clips(torch.tensor(self.frames[start : start + int(length)]), length)
 
-    def random_clips(self, items: Tensor, kinds: Collection[str], smallest_area: float) -> Clips:
+    def random_clips(
+        self, items: Tensor, side: int, kinds: Collection[str], smallest_area: float
+    ) -> Clips:
         """For this process's share of the items, a few consecutive frames each, augmented."""
         lengths, share = self._lengths[items].clamp(max=CLIP_FRAMES), own_share(len(items))
         places = self._lengths[items] - lengths + 1
         firsts = self._starts[items] + (torch.rand(len(items)) * places).long()
         steps = torch.arange(CLIP_FRAMES)
         rows = (firsts[share, None] + steps)[steps < lengths[share, None]]
-        pixels, side = torch.from_numpy(self.frames[rows.numpy()]), crop_side(self._side)
+        pixels = torch.from_numpy(self.frames[rows.numpy()])
         views = augment(pixels, lengths, side, kinds, smallest_area, share=share)
         return Clips(views, lengths[share])
 

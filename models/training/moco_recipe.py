@@ -13,13 +13,14 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.pictures import THUMBNAIL_SIDE
 from crosslens.models.arrays import Vectors
 from crosslens.models.bundles import TRAINED_PICTURES, Blend, Bundle, Heads, Manifest
 from crosslens.models.picture_encoder import EncoderShape, square_pixels
-from crosslens.models.picture_network import PictureNetwork
+from crosslens.models.picture_network import PictureNetwork, crop_side
 from crosslens.models.training.augmentation import augment
 from crosslens.models.training.footage import Clips, Footage, shuffled_batches
 from crosslens.models.training.joint_batches import own_share
@@ -48,12 +49,19 @@ class MocoRun:
     progress: Callable[[int, int], None]
 
     def fit_encoder(self, footage: Footage, start: PictureNetwork) -> Trained:
+        side = crop_side(start.shape.side)
+
         def views(items: Tensor) -> Iterator[Clips]:
             for _ in range(2):
-                yield footage.random_clips(items, self.options.augment, _SMALLEST_AREA)
+                yield footage.random_clips(items, side, self.options.augment, _SMALLEST_AREA)
 
         history = self._train(start, start.shape.dimension, views)
         sample = np.random.default_rng(0).permutation(len(footage))[:_CENTRED_ON]
+        if self.options.pretrained and history:
+            # Published weights answer whole pictures very differently from the small crops.
+            parts = np.array_split(sample, -(-len(sample) // 32))
+            batches = (torch.cat([footage.whole(n).frames[:1] for n in part]) for part in parts)
+            update_bn(batches, start)
         with torch.no_grad():
             start.centre = torch.cat([footage.whole(n).through(start) for n in sample]).mean(dim=0)
         return self._bundle(start.tensors(), history, start.shape)

@@ -26,7 +26,7 @@ def gradients_and_state():
 
     def views(batch):
         # In double precision, where rounding flips no ReLU.
-        clips = (footage.random_clips(batch, options.augment, 0.2) for _ in range(2))
+        clips = (footage.random_clips(batch, 48, options.augment, 0.2) for _ in range(2))
         return (each._replace(frames=each.frames.double()) for each in clips)
 
     for name, build in METHODS.items():

@@ -184,7 +184,7 @@ def test_clips_are_consecutive_frames_from_anywhere_in_their_own_item(tmp_path):
     footage = Footage(frames, 48, tmp_path)
     assert not list(tmp_path.iterdir())
     torch.manual_seed(0)
-    clips = footage.random_clips(torch.arange(3).repeat(20), ["crop"], 0.2)
+    clips = footage.random_clips(torch.arange(3).repeat(20), 32, ["crop"], 0.2)
     found = clips.frames.mean(dim=(1, 2, 3)).round().split(clips.lengths.tolist())
     assert {tuple(each.tolist()) for each in found} == {
         (0,),
