@@ -58,7 +58,8 @@ def calibrated(start: Path, data: Path, out: Path) -> Path:
     with torch.no_grad():
         update_bn(batches, network)
         network.centre += torch.cat(list(map(network, batches))).mean(dim=0)
-    replace(read_bundle(start), heads=Heads(network.tensors())).write(out)
+    bundle = read_bundle(start)
+    replace(bundle, heads=Heads(bundle.heads.tensors | network.tensors())).write(out)
     return out
 
 
@@ -81,12 +82,17 @@ def target(data: Path, work: Path) -> None:
 
 
 def blend(data: Path, work: Path) -> None:
-    """Picture-to-picture mAP@all and P@10 within `ucm/val`, by the weight of the learned score."""
-    found = read_data(data / "ucm/val").only(["image"])
+    for split in ("ucm/train", "ucm/val"):
+        blend_on(data / split, long_run(data, work))
+
+
+def blend_on(folder: Path, bundles: dict[str, Path]) -> None:
+    """Picture-to-picture mAP@all and P@10, by the weight of the learned score."""
+    found = read_data(folder).only(["image"])
     photos = encode_data(found, default_model().backbone, no_progress, thumbnails=True)["image"]
     weights = (0, 0.02, 0.05, 0.1, 0.2, 1)
-    print_header("mAP@all / P@10 at blend", *map(str, weights))
-    for name, bundle in long_run(data, work).items():
+    print_header(f"{folder.name}: mAP@all / P@10 at blend", *map(str, weights))
+    for name, bundle in bundles.items():
         latent, cells = encoder_of(bundle)(photos.thumbnails.tolist()), []
         for weight in weights:
             scores = photos.vectors @ photos.vectors.T + weight * latent @ latent.T

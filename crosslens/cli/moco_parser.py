@@ -12,7 +12,7 @@ def add_moco(methods: Any) -> None:
     add("data", type=Path, metavar="DATA", help="a source or a collection")
     add("--out", type=Path, required=True, metavar="BUNDLE", help="a new folder")
     add_model(parser)
-    add("--blend", type=float, metavar="W", help="the learned score's weight in searches (0.05)")
+    add("--blend", type=float, metavar="W", help="the learned score's weight in searches (0.02)")
     add("--latent-only", action="store_true", help="rank pictures by the learned score alone")
     add("--epochs", type=int, metavar="N", help="0 writes the untrained start (100)")
     add("--batch-size", type=int, metavar="N", help="items a step (64)")

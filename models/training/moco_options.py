@@ -29,7 +29,7 @@ class MocoOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     pretrained: bool = False
     side: int = Field(96, ge=SMALLEST_SIDE, le=THUMBNAIL_SIDE)
     views: int = Field(3, ge=2, le=64, description="Of each item, for a head.")
-    blend: float = Field(0.05, ge=0)
+    blend: float = Field(0.02, ge=0)
     latent_only: bool = False
     epochs: int = Field(100, ge=0)
     batch_size: int = Field(64, ge=1)
