@@ -142,7 +142,11 @@ def test_what_cannot_train_says_why(tiny, tiny_folder, source, tmp_path, options
 
 
 def test_towers_cannot_be_tuned_on_vectors_alone(tiny, tiny_folder, source, tmp_path):
-    write_embeddings(source, unit_vectors(30), caption=[f"thing {n}" for n in range(30)])
+    captions = [f"thing {n}" for n in range(30)]
+    write_embeddings(source, unit_vectors(30), caption=captions)
+    with pytest.raises(InputError, match="none for their captions"):
+        train_srcl(source, tmp_path / "out", model=tiny_folder)
+    write_embeddings(source, unit_vectors(30), 0, unit_vectors(30, 1), caption=captions)
     with pytest.raises(InputError, match="needs the pictures themselves, and 30"):
         train_srcl(source, tmp_path / "out", model=tiny_folder, tune="lora")
 
