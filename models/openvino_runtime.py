@@ -23,7 +23,10 @@ _CONVERSION_VERSION = 1
 
 @cache
 def core() -> Any:
-    return ov.Core()
+    made = ov.Core()
+    # Every process would pin its threads to the same first cores.
+    made.set_property("CPU", {"ENABLE_CPU_PINNING": False})
+    return made
 
 
 def build_name() -> str:
@@ -53,7 +56,7 @@ class _Requests:
     """
 
     def __init__(self, file: Path, hint: str, threads: int | None) -> None:
-        options: dict[str, Any] = {"PERFORMANCE_HINT": hint, "ENABLE_CPU_PINNING": False}
+        options: dict[str, Any] = {"PERFORMANCE_HINT": hint}
         if threads:
             options["INFERENCE_NUM_THREADS"] = threads
         with file.open("rb") as opened:  # The model points into this memory, and never writes.

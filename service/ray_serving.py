@@ -24,6 +24,7 @@ _APPLICATION = "crosslens"
 _SHARD_SECONDS = 30
 _START_SECONDS = 600
 _CALLS_AT_ONCE = 8
+_MOST_THREADS = 4
 # Ray's access log would hold what people search for.
 _QUIET = {"enable_access_log": False, "log_level": "ERROR"}
 
@@ -73,7 +74,10 @@ def serve_shards(parents: Sequence[tuple[Path, int]], settings: Settings, replic
         raise InputError("Two collections have one name; rename one's folder.")
     resources = ray.cluster_resources()
     has_gpu = bool(resources.get("GPU")) and settings.device != "cpu"
-    room = resources["GPU"] if has_gpu else resources.get("CPU", 0) // (settings.threads or 1)
+    cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+    fitting = (n for n in range(_MOST_THREADS, 1, -1) if _room(cores, n) >= replicas)
+    threads = settings.threads or next(fitting, 1)
+    room = resources["GPU"] if has_gpu else _room(cores, threads)
     if replicas > room:  # Ray would wait for more machines, in silence.
         raise InputError(f"The cluster has room for {room:.0f} replicas, not {replicas}.")
     with bind(settings) as listener:  # Ray would try a taken port for minutes.
@@ -86,7 +90,7 @@ def serve_shards(parents: Sequence[tuple[Path, int]], settings: Settings, replic
     encoder = serve.deployment(
         serve.ingress()(Encoder),
         num_replicas=replicas,
-        ray_actor_options={"num_cpus": settings.threads or 1, "num_gpus": int(has_gpu)},
+        ray_actor_options={"num_cpus": threads, "num_gpus": int(has_gpu)},
         max_ongoing_requests=8 * settings.max_queue + 64,  # The app sheds load by itself.
         health_check_period_s=2,
         logging_config=_QUIET,
@@ -96,11 +100,15 @@ def serve_shards(parents: Sequence[tuple[Path, int]], settings: Settings, replic
     serve.start("HeadOnly", {"host": settings.host, "port": port}, logging_config=_QUIET)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
-        serve.run(encoder.bind(actors, {"threads": 1} | given), name=_APPLICATION)
+        serve.run(encoder.bind(actors, given | {"threads": threads}), name=_APPLICATION)
         announce(actors, settings, port)
         signal.pause()
     finally:
         serve.delete(_APPLICATION)
+
+
+def _room(cores: list[int], threads: int) -> int:
+    return sum(each // threads for each in cores)
 
 
 def _start_shards(parent: Path, count: int) -> dict[str, Any]:

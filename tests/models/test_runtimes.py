@@ -1,8 +1,12 @@
 """Both runtimes against open_clip itself."""
 
 import json
+import os
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,3 +102,15 @@ def test_the_integer_layer_survives_a_huge_token_and_cannot_saturate():
     expected = inputs @ weights.T
     errors = np.linalg.norm(found - expected, axis=2) / np.linalg.norm(expected, axis=2)
     assert 0.001 < errors.max() < 0.03
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_no_thread_is_pinned_where_other_processes_would_be_too(tiny):
+    backbone, cores = load_backbone(tiny.backbone.id, load_settings(threads=1)), set()
+    with ThreadPoolExecutor(1) as pool:
+        encoding = pool.submit(backbone.encode_pictures, PICTURES * 300)
+        while not encoding.done():
+            for thread in Path("/proc/self/task").iterdir():
+                with suppress(ProcessLookupError):
+                    cores.add(frozenset(os.sched_getaffinity(int(thread.name))))
+    assert cores == {frozenset(os.sched_getaffinity(0))}
