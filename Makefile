@@ -9,7 +9,8 @@ demo: .venv/installed
 	$(BIN)/crosslens serve .demo/demo
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	@# With more threads, the OpenMP pools of the two workers spin against each other.
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -2,7 +2,9 @@
 
 import hashlib
 import mmap
+import os
 import queue
+import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,10 +25,11 @@ _CONVERSION_VERSION = 1
 
 @cache
 def core() -> Any:
-    made = ov.Core()
-    # Every process would pin its threads to the same first cores.
-    made.set_property("CPU", {"ENABLE_CPU_PINNING": False})
-    return made
+    return ov.Core()
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def build_name() -> str:
@@ -59,6 +62,8 @@ class _Requests:
         options: dict[str, Any] = {"PERFORMANCE_HINT": hint}
         if threads:
             options["INFERENCE_NUM_THREADS"] = threads
+            # Or every such process takes the same first cores. Importing ignores it as an option.
+            core().set_property("CPU", {"ENABLE_CPU_PINNING": False})
         with file.open("rb") as opened:  # The model points into this memory, and never writes.
             self._mapped = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_COPY)
         blob = ov.Tensor(np.frombuffer(self._mapped, np.uint8), shared_memory=True)
@@ -87,10 +92,7 @@ class OpenVinoTower(Tower):
         self._folder, self._name, self._threads = folder, name, threads
         self._loaded: dict[str, _Requests] = {}
         self._loading = {"LATENCY": threading.Lock(), "THROUGHPUT": threading.Lock()}
-        options = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_NUM_THREADS": threads or 0}
-        nothing = ov.opset13.parameter([1], np.float32)
-        probe = core().compile_model(ov.Model([nothing], [nothing]), "CPU", options)
-        self.streams = probe.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+        self.streams = threads or usable_cores()
         self._pool = ThreadPoolExecutor(self.streams, f"crosslens-{name}")
         # The vocabulary's table stays on disk: a query touches a few rows of its 400 MB.
         table = table_file(folder, name)
