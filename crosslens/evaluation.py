@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crosslens.index.collection import PathLike
 from crosslens.index.datasets import Data, read_data
 from crosslens.index.entries import Progress, no_progress
 from crosslens.index.evaluation import Evaluation, evaluate_models
+from crosslens.index.python_files import PathLike
 from crosslens.index.validation import checked
 from crosslens.models.loading import find_model, load_model
 from crosslens.models.model import Model

@@ -32,7 +32,7 @@ from crosslens.index.items import (
 )
 from crosslens.index.live_model import LiveModel
 from crosslens.index.originals import Original, Originals
-from crosslens.index.python_files import PictureLike, with_files_read
+from crosslens.index.python_files import PathLike, PictureLike, with_files_read
 from crosslens.index.query import Answer, Query
 from crosslens.index.reports import CollectionInfo, RunReport, describe
 from crosslens.index.search import search
@@ -48,7 +48,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Outcome = TypeVar("Outcome")
-PathLike = str | os.PathLike[str]
 
 
 class Collection:

@@ -1,6 +1,5 @@
 """Starting an index run: what is checked before a source is read or a collection is made."""
 
-import os
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,14 +13,13 @@ from crosslens.index.catalogue import Catalogue, check_can_create
 from crosslens.index.cluster import require_ray
 from crosslens.index.contents import stored_contents
 from crosslens.index.entries import Entry, Preparer, Progress
+from crosslens.index.python_files import PathLike
 from crosslens.index.ray_preparer import RayPreparer
 from crosslens.index.reports import RunReport
 from crosslens.index.sources import source_at
 from crosslens.index.sync import Run, RunMemory
 from crosslens.models.model import Model
 from crosslens.models.settings import Settings
-
-PathLike = str | os.PathLike[str]
 
 
 def check_first_run(source: PathLike, folder: Path, model: str | None, **options: Any) -> Scan:

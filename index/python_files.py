@@ -10,7 +10,8 @@ from PIL import Image
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import sentence
 
-PictureLike = str | os.PathLike[str] | bytes | Image.Image
+PathLike = str | os.PathLike[str]
+PictureLike = PathLike | bytes | Image.Image
 
 
 def with_files_read(fields: dict[str, Any]) -> dict[str, Any]:

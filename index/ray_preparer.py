@@ -22,6 +22,7 @@ from crosslens.index.cluster import connect
 from crosslens.index.contents import Content, hash_prefixes, is_among, stored_contents
 from crosslens.index.entries import Entry, Preparer, batches
 from crosslens.models.backbone import Backbone, load_backbone
+from crosslens.models.devices import wants_cpu
 from crosslens.models.settings import Settings, load_settings
 from crosslens.models.weights import BackboneId
 
@@ -170,9 +171,7 @@ def _workers(settings: Settings) -> tuple[int, int, int]:
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    names_runtime = settings.device == "auto" and "runtime" in settings.model_fields_set
-    wants_cpu = settings.device == "cpu" or names_runtime
-    if not wants_cpu and (with_gpus := [node for node in nodes if node.get("GPU")]):
+    if not wants_cpu(settings) and (with_gpus := [node for node in nodes if node.get("GPU")]):
         cpus = min(node.get("CPU", 0) // node["GPU"] for node in with_gpus)
         return int(sum(node["GPU"] for node in with_gpus)), max(int(cpus), 1), 1
     return max(sum(int(node.get("CPU", 0)) for node in nodes), 1), 1, 0

@@ -6,11 +6,19 @@ from crosslens.corpus.errors import InputError
 from crosslens.models.settings import Settings
 
 
+def wants_cpu(settings: Settings) -> bool:
+    """Naming a runtime, and no device, means the CPU."""
+    names_runtime = settings.device == "auto" and "runtime" in settings.model_fields_set
+    return settings.device == "cpu" or names_runtime
+
+
 def chosen_device(settings: Settings) -> str:
-    """As torch names it. Naming a runtime, and no device, means the CPU."""
+    """As torch names it."""
+    if wants_cpu(settings):
+        return "cpu"
     if settings.device == "auto":
-        return "cuda" if "runtime" not in settings.model_fields_set and _count_gpus() else "cpu"
-    if settings.device != "cpu" and int(settings.device.partition(":")[2] or 0) >= _count_gpus():
+        return "cuda" if _count_gpus() else "cpu"
+    if int(settings.device.partition(":")[2] or 0) >= _count_gpus():
         raise InputError(f"torch finds no GPU {settings.device} here; try --device cpu.")
     return settings.device
 

@@ -46,6 +46,10 @@ def add_reading(add: Any) -> None:
 
 def add_data(parser: ArgumentParser) -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help="a source or a collection")
+
+
+def add_data_with_sketches(parser: ArgumentParser) -> None:
+    add_data(parser)
     summary = "take sketches from here instead: class folders, or Quick, Draw! files"
     parser.add_argument("--sketches", type=Path, metavar="FOLDER", help=summary)
     add_reading(parser.add_argument_group("reading a source").add_argument)

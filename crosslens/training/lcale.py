@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from crosslens.corpus.labelled import class_of
-from crosslens.index.collection import PathLike
 from crosslens.index.datasets import Data, encode_data, read_data
 from crosslens.index.entries import Progress, no_progress
+from crosslens.index.python_files import PathLike
 from crosslens.index.validation import checked
 from crosslens.models.arrays import Modality
 from crosslens.models.bundles import Manifest

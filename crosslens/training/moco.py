@@ -10,9 +10,9 @@ import numpy as np
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import Record
-from crosslens.index.collection import PathLike
 from crosslens.index.datasets import read_data
 from crosslens.index.entries import Progress, no_progress
+from crosslens.index.python_files import PathLike
 from crosslens.index.validation import checked
 from crosslens.index.vector_cache import encode_records
 from crosslens.index.visuals import Visual, read_visuals

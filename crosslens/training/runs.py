@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from crosslens.corpus.errors import InputError
-from crosslens.index.collection import PathLike
 from crosslens.index.datasets import Data
+from crosslens.index.python_files import PathLike
 from crosslens.models.bundles import Bundle, is_bundle
 from crosslens.models.files import atomically, remove
 from crosslens.models.loading import find_model, load_model

@@ -7,9 +7,9 @@ from typing import Any
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import Record
-from crosslens.index.collection import PathLike
 from crosslens.index.datasets import encode_data, read_data
 from crosslens.index.entries import Progress, no_progress
+from crosslens.index.python_files import PathLike
 from crosslens.index.validation import checked
 from crosslens.models.bundles import Manifest, read_bundle
 from crosslens.models.settings import Runtime, load_settings
@@ -48,9 +48,9 @@ def train_srcl(
         with first_goes_ahead():
             backbone = untrained_model(found, model, runtime).backbone
             examples = encode_data(found, backbone, encoding_progress)
-        # Again, since files may have turned out to be unreadable, or copies of each other.
         if "text" not in examples:
             raise InputError("The data has vectors for its pictures, but none for their captions.")
+        # Again, since files may have turned out to be unreadable, or copies of each other.
         check_captioned(len(set(examples["image"].hashes.tolist())))
         towers = None
         if chosen.tune != "adapters":
