@@ -1,9 +1,15 @@
 """Which processor to use. Where there is no NVIDIA driver, finding out does not import torch."""
 
 import ctypes
+import os
+import sys
 
 from crosslens.corpus.errors import InputError
 from crosslens.models.settings import Settings
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def wants_cpu(settings: Settings) -> bool:

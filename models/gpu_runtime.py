@@ -1,7 +1,6 @@
 """Towers on a GPU, in half precision wherever that agrees with float32."""
 
 import copy
-import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from torch import nn
 
 from crosslens.corpus.errors import ModelError
 from crosslens.models.arrays import Vectors, unit
+from crosslens.models.devices import usable_cores
 from crosslens.models.towers import MEAN_COSINE, WORST_COSINE, Input, Tower
 
 _PRECISIONS = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
@@ -29,7 +29,7 @@ class GpuTower(Tower):
     def __init__(self, module: nn.Module, device: str, threads: int | None) -> None:
         super().__init__()
         self._module, self._device = module.to(device).eval(), torch.device(device)
-        self.batch_size, self.streams = _LARGEST_BATCH, threads or os.cpu_count() or 1
+        self.batch_size, self.streams = _LARGEST_BATCH, threads or usable_cores()
         self._on_device = threading.Semaphore(_BATCHES_ON_DEVICE)
         self._of_thread = threading.local()
         torch.get_device_module(device).synchronize(device)  # Other streams will read the weights.

@@ -2,9 +2,7 @@
 
 import hashlib
 import mmap
-import os
 import queue
-import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +14,7 @@ import numpy as np
 import openvino as ov
 
 from crosslens.models.arrays import Vectors, unit
+from crosslens.models.devices import usable_cores
 from crosslens.models.towers import Input, Tower
 
 # A picture's 196 tokens fill the matrix units; a text's 64 do better in pairs.
@@ -26,10 +25,6 @@ _CONVERSION_VERSION = 1
 @cache
 def core() -> Any:
     return ov.Core()
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def build_name() -> str:
