@@ -1,5 +1,6 @@
 """What the benchmarks share: timing, memory, and Markdown tables."""
 
+import io
 import subprocess
 import sys
 import time
@@ -9,6 +10,9 @@ from typing import Any
 
 import numpy as np
 import psutil
+from PIL import Image
+
+from crosslens.corpus.samples import sample_paths
 
 CROSSLENS = [sys.executable, "-P", "-m", "crosslens"]
 
@@ -39,6 +43,15 @@ def median_ms(call: Callable[[Any], object], inputs: Iterable[Any]) -> tuple[flo
         results.append(call(each))
         times.append(time.perf_counter() - started)
     return 1000 * float(np.median(times)), results
+
+
+def large_photo(format: str) -> bytes:
+    photo = np.asarray(Image.open(sample_paths()[0]).resize((4000, 3000), Image.Resampling.BICUBIC))
+    grainy = (photo + np.random.default_rng(0).normal(0, 3, photo.shape)).clip(0, 255)
+    Image.fromarray(grainy.astype(np.uint8)).save(
+        output := io.BytesIO(), format, quality=90 if format == "JPEG" else 50
+    )
+    return output.getvalue()
 
 
 def captions_of(folder: Path) -> list[str]:

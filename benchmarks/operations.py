@@ -7,24 +7,14 @@ import io
 import sys
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
-from benchmarks.harness import CROSSLENS, median_ms, print_header, print_row, run_timed
+from benchmarks.harness import CROSSLENS, large_photo, median_ms, print_header, print_row, run_timed
 from crosslens import Collection
 from crosslens.corpus.samples import sample_paths
 
 FILES = 100_000
 STROKES = [[[0, 40, 80, 0], [60, 0, 60, 60]], [[10, 10, 70, 70], [60, 120, 120, 60]]]
-
-
-def large_photo(format: str) -> bytes:
-    photo = np.asarray(Image.open(sample_paths()[0]).resize((4000, 3000), Image.Resampling.BICUBIC))
-    grainy = (photo + np.random.default_rng(0).normal(0, 3, photo.shape)).clip(0, 255)
-    Image.fromarray(grainy.astype(np.uint8)).save(
-        output := io.BytesIO(), format, quality=90 if format == "JPEG" else 50
-    )
-    return output.getvalue()
 
 
 def write_many_files(folder: Path) -> None:
