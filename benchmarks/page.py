@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.harness import median_ms, print_header, print_row
 from crosslens import Collection
-from crosslens.corpus.sketches import Strokes, draw_strokes, parse_strokes
+from crosslens.corpus.sketches import draw_strokes
+from crosslens.corpus.strokes import Strokes, parse_strokes
 from tests.pen import draw
 from tests.support import chromium, server
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from crosslens.corpus.locations import Location, locate
 from crosslens.corpus.shares import parse_share
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 Metadata = dict[str, Any]
 
@@ -49,7 +51,7 @@ class Record:
     read: Callable[[], bytes] | None = None
     texts: tuple[str, ...] = ()
     metadata: Metadata = field(default_factory=dict)
-    vectors: Callable[[], dict[str, NDArray[Any]]] | None = None
+    vectors: Callable[[], dict[str, "NDArray[Any]"]] | None = None
     """Vectors that the source already holds, under "image" and "text"."""
     video: Location | None = None
     is_sketch: bool = False

@@ -4,26 +4,20 @@ The encoder then sees the shape, and not the pen, the paper or the framing.
 """
 
 import codecs
-from collections.abc import Sequence
-from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
-from pydantic import FailFast, TypeAdapter, ValidationError
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
 from crosslens.corpus.errors import InputError
-from crosslens.corpus.json_text import parse_json
 from crosslens.corpus.lines import Mask, find_lines
 from crosslens.corpus.pictures import decode_picture
-
-Strokes = Sequence[Sequence[Sequence[float]]]
+from crosslens.corpus.strokes import Strokes, parse_strokes
 
 VERSION = 1
 """Raise it when the drawing changes: cached sketch vectors are keyed by it."""
-MAX_POINTS = 100_000
 
 # Picked on seen Sketchy classes, where wide margins and thin lines did best.
 SIDE = 448
@@ -32,8 +26,6 @@ LINE_WIDTH = 5.0
 _WIDTH_SLACK = 1.5
 
 _READ_SIDE = 600
-_Coordinates = Annotated[list[float], FailFast()]
-_STROKES = TypeAdapter(Annotated[list[Annotated[list[_Coordinates], FailFast()]], FailFast()])
 _FILLED_RADIUS = 12
 
 
@@ -48,20 +40,6 @@ def read_sketch(sketch: bytes | Strokes) -> Image.Image:
         pixels = decode_picture(sketch, _READ_SIDE, "black").pixels
     pixels.thumbnail((2 * _READ_SIDE, 2 * _READ_SIDE))
     return normalise_sketch(pixels)
-
-
-def parse_strokes(given: Any) -> Strokes:
-    """A list of strokes, a Quick, Draw! record that holds one, or either as JSON."""
-    try:
-        for _ in range(2):  # A record may hold its drawing as JSON in turn.
-            given = parse_json(given, "The sketch") if isinstance(given, str | bytes) else given
-            given = given["drawing"] if isinstance(given, dict) else given
-        strokes = _STROKES.validate_python(given)
-    except (ValidationError, KeyError):
-        raise InputError("A sketch is a picture, or a list of [xs, ys] strokes.") from None
-    if sum(1 + len(stroke[0]) for stroke in strokes if stroke) > MAX_POINTS:
-        raise InputError(f"A sketch may have at most {MAX_POINTS:,} points.")
-    return strokes
 
 
 def draw_strokes(strokes: Strokes) -> Image.Image:

@@ -11,13 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosslens.index.catalogue import Kind
-from crosslens.index.index_files import (
-    DamagedIndexError,
-    IndexDescription,
-    LoadedIndex,
-    read_index,
-    write_index,
-)
+from crosslens.index.index_descriptions import IndexDescription
+from crosslens.index.index_files import DamagedIndexError, LoadedIndex, read_index, write_index
 from crosslens.index.shelves import EXACT_LIMIT, Shelf
 from crosslens.index.tuning import tune
 from crosslens.index.vectors import Integers, VectorFile

@@ -1,28 +1,20 @@
-"""The SQLite catalogue: creating it, opening it, and transactions on it."""
+"""The SQLite catalogue: opening it, and transactions on it."""
 
 import os
 import queue
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from importlib.resources import files
-from itertools import chain
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
-from uuid import uuid4
 
-import numpy as np
 from filelock import FileLock, Timeout
 
-from crosslens.corpus.errors import BusyError, InputError, NotFoundError, StorageError
+from crosslens.corpus.errors import BusyError, NotFoundError, StorageError
 from crosslens.corpus.records import sentence
 from crosslens.corpus.walk import COLLECTION_MARKER
-from crosslens.index.generations import Generation, State, add_generation, read_generations
-from crosslens.index.vectors import Integers
-from crosslens.models.arrays import Modality
-from crosslens.models.files import atomically
-from crosslens.models.model import Model, ModelId
+from crosslens.models.identity import ModelId
 
 FORMAT_VERSION = 2
 WRITE_WAIT_SECONDS = 30.0
@@ -33,7 +25,11 @@ Connection = sqlite3.Connection
 _Frozen = tuple[int, int] | None
 Kind = Literal["image", "text", "video"]
 KINDS: tuple[Kind, ...] = ("image", "text", "video")
-MODALITY: dict[Kind, Modality] = {"image": "image", "text": "text", "video": "image"}
+MODALITY: dict[Kind, Literal["image", "text"]] = {
+    "image": "image",
+    "text": "text",
+    "video": "image",
+}
 """To a model, a video's frame is a picture."""
 
 
@@ -43,43 +39,8 @@ def scalar(db: Connection, sql: str, *parameters: Any) -> Any:
     return row[0] if row else None
 
 
-def integers(db: Connection, sql: str, *parameters: Any) -> Integers:
-    """Every value of every row, as one array."""
-    return np.fromiter(chain.from_iterable(db.execute(sql, parameters)), np.int64)
-
-
 def is_collection(folder: Path) -> bool:
     return (folder / COLLECTION_MARKER).is_file()
-
-
-def check_can_create(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, not a collection's folder.")
-    ours = (".", "lost+found", "bundle-", COLLECTION_MARKER)
-    if folder.exists() and not all(path.name.startswith(ours) for path in folder.iterdir()):
-        raise InputError(f"{folder} is neither a collection nor empty; name a new folder.")
-
-
-def create_catalogue(folder: Path, model: Model) -> None:
-    """Make an empty collection, unless another process just has."""
-    with storage_errors(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".create.lock"):
-            if is_collection(folder):
-                return
-            model.keep_copy(folder)
-            with atomically(folder / COLLECTION_MARKER) as scratch:
-                _write_schema(scratch, model)
-
-
-def _write_schema(file: Path, model: Model) -> None:
-    with closing(sqlite3.connect(file, isolation_level=None)) as db:
-        db.execute("PRAGMA synchronous = OFF")  # The finished file is flushed as a whole.
-        db.executescript((files("crosslens.index") / "schema.sql").read_text("utf-8"))
-        db.execute("INSERT INTO collection (uuid) VALUES (?)", [uuid4().hex])
-        add_generation(db, file.parent, model, "live")
-        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        db.execute("PRAGMA journal_mode = WAL")
 
 
 def _migrate(db: Connection) -> None:
@@ -107,8 +68,10 @@ class Catalogue:
     """Any number of threads and processes may read while one writes."""
 
     def __init__(self, folder: Path) -> None:
+        folder = folder.expanduser()
         if not is_collection(folder):
             raise NotFoundError(f"{folder} is not a collection; `crosslens index` makes one.")
+        self.name = Path(os.path.abspath(folder)).name  # noqa: PTH100 (a link keeps its own name)
         self.folder = folder.resolve()
         self._idle: queue.LifoQueue[tuple[Connection, _Frozen]] = queue.LifoQueue()
         self.read_only = not os.access(self.folder, os.W_OK)
@@ -175,9 +138,6 @@ class Catalogue:
             yield
         finally:
             lock.release()
-
-    def generation(self, db: Connection, state: State = "live") -> Generation:
-        return read_generations(db, self.folder)[state]
 
     def close(self) -> None:
         while not self._idle.empty():

@@ -12,7 +12,7 @@ from crosslens.corpus.errors import NotFoundError
 from crosslens.corpus.records import Record
 from crosslens.index.catalogue import Catalogue, Connection, Kind, scalar
 from crosslens.index.entries import Entry, Preparer, Progress, no_progress
-from crosslens.index.generations import State, go_live
+from crosslens.index.generations import State, go_live, read_generation
 from crosslens.index.originals import Original, Originals
 from crosslens.index.views import last_part
 from crosslens.index.writer import gallery_rows
@@ -52,8 +52,8 @@ class CatchUp:
         self.degraded: dict[str, str] = {}
         """Item id to what became of it."""
         with catalogue.read() as db:
-            self._store = catalogue.generation(db, state).store
-            self._shares_store = self._store == catalogue.generation(db).store
+            self._store = read_generation(catalogue, db, state).store
+            self._shares_store = self._store == read_generation(catalogue, db).store
 
     def foresee(self) -> dict[str, str]:
         """What `degraded` will hold, as far as can be told without reading a file."""
@@ -96,7 +96,7 @@ class CatchUp:
 
     def extend_gallery(self) -> None:
         with self._reading() as db:
-            generation = self._catalogue.generation(db, self._state)
+            generation = read_generation(self._catalogue, db, self._state)
             gallery, rows = generation.gallery, generation.backbone.rows
             select = """SELECT row, content, text IS NOT NULL FROM vectors
                 JOIN contents ON id = content WHERE store = ? AND row >= ?"""
@@ -169,7 +169,7 @@ class CatchUp:
                 AND NOT EXISTS (SELECT 1 FROM vectors WHERE content = id AND store = ?)"""
             if not (ids := [id for id in vectors if scalar(db, still_lacking, id, self._store)]):
                 return
-            file = self._catalogue.generation(db, self._state).backbone
+            file = read_generation(self._catalogue, db, self._state).backbone
             rows = [(content, self._store, row) for row, content in enumerate(ids, file.rows)]
             file = file.append(np.array([vectors[content] for content in ids]))
             db.executemany("INSERT INTO vectors VALUES (?, ?, ?)", rows)

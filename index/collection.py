@@ -13,18 +13,18 @@ from crosslens.corpus.errors import CrosslensError, InputError
 from crosslens.corpus.records import Metadata
 from crosslens.corpus.sources import Scan
 from crosslens.index import maintenance, sources
+from crosslens.index.batches import Batch, apply_batch
 from crosslens.index.building import MAX_UNINDEXED
-from crosslens.index.catalogue import Catalogue, check_can_create, create_catalogue, is_collection
+from crosslens.index.catalogue import Catalogue, is_collection
+from crosslens.index.creating import check_can_create, create_catalogue
 from crosslens.index.duplicates import Duplicates
 from crosslens.index.entries import Progress, no_progress
 from crosslens.index.generations import ModelChangedError
 from crosslens.index.indexing import Indexer
 from crosslens.index.items import (
-    Batch,
     Item,
     ItemPage,
     Listing,
-    apply_batch,
     get_items,
     list_items,
     numbered_items,
@@ -67,7 +67,6 @@ class Collection:
         create: bool = False,
     ) -> None:
         folder = Path(folder).expanduser()
-        self.name = Path(os.path.abspath(folder)).name  # noqa: PTH100 (a link keeps its own name)
         self._settings = load_settings(
             model=model and os.fspath(model), runtime=runtime, device=device
         )
@@ -78,7 +77,7 @@ class Collection:
             created = load_model(found, self._settings)
             create_catalogue(folder, created)
         self.catalogue = Catalogue(folder)
-        self.uuid = self.catalogue.uuid
+        self.name, self.uuid = self.catalogue.name, self.catalogue.uuid
         self._live_model = LiveModel(self.catalogue, self._settings, created)
         self._indexer = Indexer(self.catalogue, self._settings, self._live_model)
         self.views = Views(self.catalogue)
@@ -216,7 +215,7 @@ class Collection:
         return self._with_model(partial(find_duplicates, self.views, progress=progress))
 
     def info(self) -> CollectionInfo:
-        return describe(self.catalogue, self.name)
+        return describe(self.catalogue)
 
     def move_source(self, name: str, location: PathLike) -> None:
         """Say where a source now lives. Its items keep their ids and vectors."""

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from crosslens.corpus.generic_set import generic_records
 from crosslens.corpus.labelled import class_of
 from crosslens.corpus.records import Record
-from crosslens.index.catalogue import Catalogue, Connection, integers
+from crosslens.index.catalogue import Catalogue, Connection
 from crosslens.index.catching_up import CatchUp
 from crosslens.index.contents import Content
 from crosslens.index.datasets import Data, Row, examples_of
 from crosslens.index.entries import Progress
 from crosslens.index.evaluation import encode_for
 from crosslens.index.fields import merged
-from crosslens.index.generations import Generation, State
+from crosslens.index.generations import Generation, State, read_generation
+from crosslens.index.vectors import integers
 from crosslens.models.examples import Dataset, short_hash
 from crosslens.models.model import Model
 
@@ -113,7 +114,7 @@ class Rivals:
     def _stored(self, parts: list[int]) -> Pair:
         self.catch_up.encode_ahead(parts)
         with self.catalogue.read() as db:
-            generations = [self.catalogue.generation(db, state) for state in _STATES]
+            generations = [read_generation(self.catalogue, db, state) for state in _STATES]
             return _read(db, parts, generations)
 
 

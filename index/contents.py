@@ -14,6 +14,7 @@ from crosslens.corpus.errors import InputError
 from crosslens.corpus.locations import on_disk
 from crosslens.corpus.records import Metadata, Record
 from crosslens.index.catalogue import Catalogue, Connection, Kind, scalar
+from crosslens.index.generations import read_generation
 from crosslens.models.arrays import Vectors
 from crosslens.models.backbone import Backbone
 from crosslens.models.towers import Input
@@ -79,7 +80,7 @@ def stored_contents(catalogue: Catalogue, backbone: Backbone) -> Known:
             if not (found := db.execute(select, [key]).fetchone()):
                 return None
             number, facts, thumbnail = found
-            live = catalogue.generation(db)
+            live = read_generation(catalogue, db)
             select = "SELECT row FROM vectors WHERE content = ? AND store = ?"
             row = db.execute(select, [number, live.store]).fetchone()
             if not row or live.model.backbone.fingerprint != backbone.id.fingerprint:

@@ -18,14 +18,15 @@ from crosslens.corpus.walk import file_at, walk
 from crosslens.index.catalogue import MODALITY, Catalogue, is_collection, scalar
 from crosslens.index.contents import Content
 from crosslens.index.entries import Entry, Progress
+from crosslens.index.generations import read_generation
 from crosslens.index.items import Listing, list_items
 from crosslens.index.sources import list_sources
 from crosslens.index.vector_cache import encode_records
 from crosslens.models.arrays import Modality
 from crosslens.models.backbone import Backbone
 from crosslens.models.examples import Dataset, Examples, short_hash
+from crosslens.models.identity import ModelId
 from crosslens.models.loading import find_model
-from crosslens.models.model import ModelId
 from crosslens.models.settings import DEFAULT_MODEL, Settings
 
 log = logging.getLogger(__name__)
@@ -186,7 +187,7 @@ def _stored_contents(
     with closing(Catalogue(folder)) as catalogue, catalogue.read() as db:
         if catalogue.model_id.backbone.fingerprint != backbone.id.fingerprint:
             return {}
-        generation = catalogue.generation(db)
+        generation = read_generation(catalogue, db)
         for item_id, kind, key, text, row, thumbnail in db.execute(
             """SELECT items.id, kind, hash, text, row,
                 (SELECT jpeg FROM thumbnails WHERE ? AND thumbnails.content = parts.content)

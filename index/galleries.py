@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from crosslens.corpus.records import Record
-from crosslens.index.catalogue import Catalogue, Connection, Kind, create_catalogue
+from crosslens.index.catalogue import Catalogue, Connection, Kind
 from crosslens.index.contents import Content
+from crosslens.index.creating import create_catalogue
 from crosslens.index.entries import Entry
 from crosslens.index.maintenance import update_indexes
 from crosslens.index.query import Query

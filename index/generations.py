@@ -6,13 +6,14 @@ written to, so the others lag behind until `catching_up` brings them level.
 
 from dataclasses import dataclass
 from pathlib import Path
-from sqlite3 import Connection
 from typing import Literal
 from uuid import uuid4
 
 from crosslens.corpus.errors import BusyError
+from crosslens.index.catalogue import Catalogue, Connection
 from crosslens.index.vectors import VectorFile
-from crosslens.models.model import Model, ModelId
+from crosslens.models.identity import ModelId
+from crosslens.models.model import Model
 
 State = Literal["live", "previous", "building"]
 
@@ -40,6 +41,10 @@ class Generation:
     def check_is_of(self, model: Model) -> None:
         if not self.is_of(model):
             raise ModelChangedError("The collection's model has just changed; try again.")
+
+
+def read_generation(catalogue: Catalogue, db: Connection, state: State = "live") -> Generation:
+    return read_generations(db, catalogue.folder)[state]
 
 
 def read_generations(db: Connection, folder: Path) -> dict[State, Generation]:

@@ -1,38 +1,18 @@
-"""A FAISS index on disk, and the catalogue's description of it."""
+"""A FAISS index on disk."""
 
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import faiss
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
 from safetensors.numpy import load_file, save
 
-from crosslens.index.catalogue import Connection
-from crosslens.index.generations import Generation
+from crosslens.index.index_descriptions import IndexDescription
 from crosslens.models.files import atomically
-
-
-class IndexDescription(BaseModel, frozen=True):
-    method: Literal["exact", "ivf"]
-    factory: str = Field(description="The FAISS index_factory string.")
-    vectors: int
-    lists_searched: int = 0
-    rescored: int = 0
-    recall: dict[str, float] = Field({}, description="Measured recall@10 for each kind of query.")
-    recall_target: float = 1
-    tuned_at: int = Field(0, description="How many vectors it held when it was built and tuned.")
-    last_part: int = Field(0, description="Parts with higher ids are not in it.")
-    last_removal: int = Field(0, description="Its place in the catalogue's log of removed parts.")
-    file: str = ""
-    checksums: tuple[int, ...] = ()
-
-    def paths(self, folder: Path) -> tuple[Path, Path]:
-        return folder / f"{self.file}.faiss", folder / f"{self.file}.parts"
 
 
 @dataclass(frozen=True)
@@ -50,11 +30,6 @@ class LoadedIndex:
 
 class DamagedIndexError(Exception):
     pass
-
-
-def index_descriptions(db: Connection, generation: Generation) -> dict[str, IndexDescription]:
-    rows = db.execute("SELECT kind, description FROM indexes WHERE generation = ?", [generation.id])
-    return {kind: IndexDescription.model_validate_json(text) for kind, text in rows}
 
 
 def write_index(

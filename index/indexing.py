@@ -9,10 +9,12 @@ from crosslens.corpus.errors import InputError, ModelError
 from crosslens.corpus.locations import locate
 from crosslens.corpus.records import Record, SourceOptions
 from crosslens.corpus.sources import Scan
-from crosslens.index.catalogue import Catalogue, check_can_create
+from crosslens.index.catalogue import Catalogue
 from crosslens.index.cluster import require_ray
 from crosslens.index.contents import stored_contents
+from crosslens.index.creating import check_can_create
 from crosslens.index.entries import Entry, Preparer, Progress
+from crosslens.index.generations import read_generation
 from crosslens.index.python_files import PathLike
 from crosslens.index.ray_preparer import RayPreparer
 from crosslens.index.reports import RunReport
@@ -56,7 +58,7 @@ class Indexer:
             require_ray()
         location = source.location if isinstance(source, Scan) else locate(source)
         with self._catalogue.read() as db:
-            known, store = source_at(db, location), self._catalogue.generation(db).store
+            known, store = source_at(db, location), read_generation(self._catalogue, db).store
         if isinstance(source, Scan) and not known:
             scan = source
         else:

@@ -13,20 +13,12 @@ import numpy as np
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.walk import COLLECTION_MARKER
 from crosslens.index.building import is_stale, update_index
-from crosslens.index.catalogue import (
-    MODALITY,
-    Catalogue,
-    Connection,
-    Kind,
-    integers,
-    scalar,
-    storage_errors,
-)
+from crosslens.index.catalogue import MODALITY, Catalogue, Connection, Kind, scalar, storage_errors
 from crosslens.index.contents import thumbnails_of
 from crosslens.index.generations import read_generations
-from crosslens.index.index_files import IndexDescription, index_descriptions
+from crosslens.index.index_descriptions import IndexDescription, index_descriptions
 from crosslens.index.sketch_search import corpus_statistics
-from crosslens.index.vectors import VectorFile
+from crosslens.index.vectors import VectorFile, integers
 from crosslens.index.views import View, Views, load_view
 from crosslens.index.writer import Writer
 from crosslens.models.arrays import Vectors
@@ -138,7 +130,7 @@ def _files_in_use(catalogue: Catalogue, db: Connection) -> set[Path]:
     used: set[Path] = set()
     for generation in read_generations(db, catalogue.folder).values():
         used.update(file.path for file in generation.files)
-        for description in index_descriptions(db, generation).values():
+        for description in index_descriptions(db, generation.id).values():
             used.update(description.paths(catalogue.folder))
         if bundle := generation.model.bundle:
             used.add(bundle.copy_in(catalogue.folder))

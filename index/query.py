@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, PlainValidator, model_validator
 
+from crosslens.corpus.strokes import Strokes, parse_strokes
 from crosslens.index.catalogue import Kind
 from crosslens.index.items import Shown
 from crosslens.index.validation import FileBytes, JsonObject, Request, Text, from_base64
@@ -11,19 +12,15 @@ from crosslens.index.validation import FileBytes, JsonObject, Request, Text, fro
 MAX_K = 10_000
 _KINDS_OF_QUERY = ("text", "image", "sketch", "video", "like", "vector")
 
-StrokeLists = list[list[list[float]]]
-
 
 def _file_or_strokes(value: Any) -> Any:
-    from crosslens.corpus.sketches import parse_strokes
-
     is_file = isinstance(value, bytes) or (isinstance(value, str) and "[" not in value[:99])
     return from_base64(value) if is_file else parse_strokes(value)
 
 
 Sketch = Annotated[
-    bytes | StrokeLists,
-    PlainValidator(_file_or_strokes, json_schema_input_type=FileBytes | StrokeLists),
+    bytes | Strokes,
+    PlainValidator(_file_or_strokes, json_schema_input_type=FileBytes | Strokes),
 ]
 
 

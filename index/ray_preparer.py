@@ -23,8 +23,8 @@ from crosslens.index.contents import Content, hash_prefixes, is_among, stored_co
 from crosslens.index.entries import Entry, Preparer, batches
 from crosslens.models.backbone import Backbone, load_backbone
 from crosslens.models.devices import wants_cpu
+from crosslens.models.identity import BackboneId
 from crosslens.models.settings import Settings, load_settings
-from crosslens.models.weights import BackboneId
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,11 @@ from crosslens.index.comparison import Comparison, compare
 from crosslens.index.comparison_data import Rivals
 from crosslens.index.datasets import Data
 from crosslens.index.entries import Progress
-from crosslens.index.generations import add_generation, read_generations
+from crosslens.index.generations import add_generation, read_generation, read_generations
 from crosslens.index.views import view_of
+from crosslens.models.identity import ModelId
 from crosslens.models.loading import load_model
-from crosslens.models.model import Model, ModelId
+from crosslens.models.model import Model
 from crosslens.models.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -110,6 +111,6 @@ def _build_indexes(catalogue: Catalogue, catch_up: CatchUp, new: Model) -> None:
     catch_up.extend_gallery()
     with maintenance.replacing_files(catalogue):
         with catalogue.read() as db:
-            building = catalogue.generation(db, "building")
+            building = read_generation(catalogue, db, "building")
             view = view_of(catalogue, db, building, catch_up.reached_part)
         maintenance.update_indexes_of(catalogue, view, lambda: new, tolerance=0)

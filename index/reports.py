@@ -1,13 +1,13 @@
 """What a collection says about itself, and about its last index run."""
 
+import os
+
 from pydantic import BaseModel, Field
 
 from crosslens.index.catalogue import Catalogue, scalar
 from crosslens.index.fields import FieldSummary, summarise_fields
-from crosslens.index.generations import read_generations
-from crosslens.index.index_files import IndexDescription, index_descriptions
-from crosslens.index.sources import list_sources
-from crosslens.models.model import ModelId
+from crosslens.index.index_descriptions import IndexDescription, index_descriptions
+from crosslens.models.identity import ModelId
 
 
 class RunReport(BaseModel):
@@ -59,26 +59,28 @@ class CollectionInfo(BaseModel):
     last_run: RunReport | None
 
 
-def describe(catalogue: Catalogue, name: str) -> CollectionInfo:
+def describe(catalogue: Catalogue) -> CollectionInfo:
     with catalogue.read() as db:
         count_parts = "SELECT count(*) FROM parts WHERE kind = ?"
         pictures, texts = (scalar(db, count_parts, kind) for kind in ("image", "text"))
-        generations = read_generations(db, catalogue.folder)
+        [[live, model]] = db.execute("SELECT id, model FROM generations WHERE state = 'live'")
         target, last_run = db.execute("SELECT recall_target, last_run FROM collection").fetchone()
         return CollectionInfo(
-            name=name,
+            name=catalogue.name,
             format_version=scalar(db, "PRAGMA user_version"),
-            model=generations["live"].model,
-            can_roll_back="previous" in generations,
+            model=ModelId.model_validate_json(model),
+            can_roll_back=bool(scalar(db, "SELECT 1 FROM generations WHERE state = 'previous'")),
             items=scalar(db, "SELECT count(*) FROM items"),
             pictures=pictures,
             texts=texts,
             videos=scalar(db, f"{count_parts} AND position = 0", "video"),
             recall_target=target,
-            indexes=index_descriptions(db, generations["live"]),
+            indexes=index_descriptions(db, live),
             sources=[
-                SourceInfo(name=each.name, id_prefix=each.prefix, location=str(each.location))
-                for each in list_sources(db)
+                SourceInfo(name=name, id_prefix=prefix, location=os.fsdecode(place))
+                for name, prefix, place in db.execute(
+                    "SELECT name, prefix, location FROM sources ORDER BY id"
+                )
             ],
             fields=summarise_fields(db),
             last_run=last_run and RunReport.model_validate_json(last_run),

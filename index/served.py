@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import Any, Protocol
 
 from crosslens.corpus.records import Metadata
+from crosslens.index.batches import Batch
 from crosslens.index.duplicates import Duplicates
 from crosslens.index.entries import Progress
-from crosslens.index.items import Batch, Item, ItemPage
+from crosslens.index.items import Item, ItemPage
 from crosslens.index.originals import Original
 from crosslens.index.query import Answer, Query
 from crosslens.index.reports import CollectionInfo

@@ -24,7 +24,7 @@ from crosslens.index.shelf_scope import ShelfScope
 from crosslens.index.sources import list_sources
 from crosslens.index.vectors import Integers
 from crosslens.models.arrays import Vectors
-from crosslens.models.model import ModelId
+from crosslens.models.identity import ModelId
 
 _DETAILED_HITS = 64
 

@@ -20,8 +20,9 @@ from crosslens.index.search import search
 from crosslens.index.shard import ShardState, Within
 from crosslens.index.sharded_scope import Send, ShardedScope, ask
 from crosslens.models.files import atomically
+from crosslens.models.identity import ModelId
 from crosslens.models.loading import load_model
-from crosslens.models.model import Model, ModelId
+from crosslens.models.model import Model
 from crosslens.models.settings import Settings
 
 Outcome = TypeVar("Outcome")

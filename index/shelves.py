@@ -13,7 +13,8 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from crosslens.index.index_files import IndexDescription, LoadedIndex
+from crosslens.index.index_descriptions import IndexDescription
+from crosslens.index.index_files import LoadedIndex
 from crosslens.index.vectors import Integers, VectorFile
 from crosslens.models.arrays import Vectors
 

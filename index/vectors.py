@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Any
 
 import faiss
@@ -18,6 +20,11 @@ from crosslens.models.files import flush_to_disk
 Integers = NDArray[np.int64]
 _HALF = np.dtype("<f2")
 _ROWS_IN_CACHE = 128
+
+
+def integers(db: Connection, sql: str, *parameters: Any) -> Integers:
+    """Every value of every row, as one array."""
+    return np.fromiter(chain.from_iterable(db.execute(sql, parameters)), np.int64)
 
 
 @dataclass(frozen=True)

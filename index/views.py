@@ -8,22 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crosslens.index.catalogue import (
-    KINDS,
-    Catalogue,
-    Connection,
-    Kind,
-    integers,
-    scalar,
-)
-from crosslens.index.generations import Generation
-from crosslens.index.index_files import (
-    DamagedIndexError,
-    IndexDescription,
-    index_descriptions,
-    read_index,
-)
+from crosslens.index.catalogue import KINDS, Catalogue, Connection, Kind, scalar
+from crosslens.index.generations import Generation, read_generation
+from crosslens.index.index_descriptions import IndexDescription, index_descriptions
+from crosslens.index.index_files import DamagedIndexError, read_index
 from crosslens.index.shelves import Shelf
+from crosslens.index.vectors import integers
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +68,9 @@ class Views:
 def load_view(
     catalogue: Catalogue, db: Connection, previous: View | None, allow_missing: bool = True
 ) -> View:
-    return view_of(catalogue, db, catalogue.generation(db), last_part(db), previous, allow_missing)
+    return view_of(
+        catalogue, db, read_generation(catalogue, db), last_part(db), previous, allow_missing
+    )
 
 
 def view_of(
@@ -91,7 +83,7 @@ def view_of(
 ) -> View:
     """A generation that is not live may lack the vectors of parts beyond `up_to_part`."""
     generation.backbone.mapped, generation.gallery.mapped  # noqa: B018 (open them while they exist)
-    descriptions = index_descriptions(db, generation)
+    descriptions = index_descriptions(db, generation.id)
     shelves = {}
     for kind in KINDS:
         shelf, description = previous and previous.shelves[kind], descriptions.get(kind)

@@ -13,6 +13,7 @@ from crosslens.index.catalogue import KINDS, Catalogue, Connection, Kind, scalar
 from crosslens.index.contents import Content
 from crosslens.index.entries import Entry
 from crosslens.index.fields import field_ids, flatten, merged
+from crosslens.index.generations import read_generation
 from crosslens.models.arrays import Vectors
 from crosslens.models.model import Model, Thumbnails
 
@@ -55,7 +56,7 @@ def gallery_rows(
 class Writer:
     def __init__(self, catalogue: Catalogue, db: Connection) -> None:
         self.db = db
-        self.generation = catalogue.generation(db)
+        self.generation = read_generation(catalogue, db)
         self._fields = field_ids(db)
         self._new_contents: list[Content] = []
 

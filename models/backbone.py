@@ -22,10 +22,11 @@ from crosslens.corpus.samples import CAPTIONS, sample_paths
 from crosslens.models.arrays import Vectors
 from crosslens.models.devices import chosen_device
 from crosslens.models.files import atomically, remove
+from crosslens.models.identity import BackboneId
 from crosslens.models.inputs import Inputs, PictureInput, Tokenize
 from crosslens.models.settings import Runtime, Settings
 from crosslens.models.towers import Input, Tower
-from crosslens.models.weights import BackboneId, Weights, find_weights
+from crosslens.models.weights import Weights, find_weights
 
 log = logging.getLogger(__name__)
 

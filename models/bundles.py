@@ -16,9 +16,10 @@ from safetensors.numpy import load, save
 from crosslens.corpus.errors import ModelError
 from crosslens.models.anchors import Anchors
 from crosslens.models.arrays import Modality, Vectors, times, unit
+from crosslens.models.identity import BackboneId
 from crosslens.models.picture_encoder import EncoderShape
 from crosslens.models.sketch_head import SketchHead
-from crosslens.models.weights import WEIGHT_FILES, BackboneId, copy_model_files
+from crosslens.models.weights import WEIGHT_FILES, copy_model_files
 
 MANIFEST_FILE, HEADS_FILE, TOWERS_FOLDER = "bundle.json", "heads.safetensors", "backbone"
 BUNDLE_VERSION = 2

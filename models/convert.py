@@ -24,11 +24,12 @@ from crosslens.corpus.sketches import scribbles
 from crosslens.models import openvino_runtime, torch_runtime
 from crosslens.models.arrays import Vectors
 from crosslens.models.generic import generic_texts
+from crosslens.models.identity import BackboneId
 from crosslens.models.inputs import Inputs
 from crosslens.models.quantise import quantise
 from crosslens.models.tokenizer_export import export_tokenizer
 from crosslens.models.towers import MEAN_COSINE, WORST_COSINE, Input
-from crosslens.models.weights import BackboneId, Weights
+from crosslens.models.weights import Weights
 
 _AWKWARD_TEXTS = ("DOG!", "狗", "Ein  Hund\tläuft &amp; springt", "snake_case, 50%", "word " * 300)
 

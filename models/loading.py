@@ -6,7 +6,8 @@ from crosslens.corpus.errors import ModelError
 from crosslens.models.backbone import load_backbone
 from crosslens.models.bundles import HEADS_FILE, is_bundle, read_bundle
 from crosslens.models.head_shapes import find_fault
-from crosslens.models.model import BundleId, Model, ModelId
+from crosslens.models.identity import BundleId, ModelId
+from crosslens.models.model import Model
 from crosslens.models.settings import Settings
 from crosslens.models.weights import find_weights
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel
 
 from crosslens.corpus.pictures import make_thumbnail
 from crosslens.models.arrays import Modality, Vectors, unit
@@ -16,33 +15,11 @@ from crosslens.models.bundles import CROSS_MODAL, Blend, Bundle
 from crosslens.models.files import atomically
 from crosslens.models.fusion import RERANK_DEPTH, match_logits
 from crosslens.models.generic import generic_vectors
+from crosslens.models.identity import ModelId
 from crosslens.models.picture_encoder import PictureEncoder
 from crosslens.models.sketch_head import load_sketch_head
-from crosslens.models.weights import BackboneId
 
 Thumbnails = Sequence[bytes | None]
-
-
-class BundleId(BaseModel, frozen=True):
-    name: str
-    fingerprint: str
-
-    def copy_in(self, collection: Path) -> Path:
-        return collection / f"bundle-{self.fingerprint[:12]}"
-
-
-class ModelId(BaseModel, frozen=True):
-    backbone: BackboneId
-    bundle: BundleId | None = None
-
-    @property
-    def fingerprints(self) -> tuple[str, str | None]:
-        return self.backbone.fingerprint, self.bundle.fingerprint if self.bundle else None
-
-    def __str__(self) -> str:
-        if not self.bundle:
-            return str(self.backbone)
-        return f"{self.bundle.name} (heads {self.bundle.fingerprint[:12]}) on {self.backbone}"
 
 
 class Model:

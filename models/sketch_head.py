@@ -12,8 +12,8 @@ from safetensors.numpy import load
 
 from crosslens.models.arrays import Vectors, times, unit
 from crosslens.models.generic import GenericVectors
+from crosslens.models.identity import BackboneId
 from crosslens.models.statistics import damping, within_class_residuals
-from crosslens.models.weights import BackboneId
 
 _SCRIBBLE_SHARE = 0.85
 

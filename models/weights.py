@@ -7,27 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field
-
 from crosslens.corpus.errors import ModelError
 from crosslens.models.files import atomically
+from crosslens.models.identity import BackboneId
 
 CONFIG_FILE = "open_clip_config.json"
 WEIGHT_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 _SMALL_FILES = ["*.json", "*.model", "*.txt", "*.tiktoken"]
-
-
-class BackboneId(BaseModel, frozen=True):
-    """`name` and `revision` find the weights again; `fingerprint` alone says which they are."""
-
-    name: str
-    revision: str | None = None
-    fingerprint: str
-    tuned_from: str | None = Field(None, exclude_if=lambda base: base is None)
-    """For fine-tuned towers, the original weights' fingerprint. Bundles carry such towers along."""
-
-    def __str__(self) -> str:
-        return f"{self.name} (weights {self.fingerprint[:12]})"
 
 
 @dataclass(frozen=True)

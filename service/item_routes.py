@@ -6,15 +6,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from crosslens.corpus.json_text import parse_json
-from crosslens.index.items import (
-    MAX_BATCH,
-    Batch,
-    Item,
-    ItemContent,
-    ItemPage,
-    Listing,
-    MetadataChange,
-)
+from crosslens.index.batches import Batch, ItemContent, MetadataChange
+from crosslens.index.items import MAX_BATCH, Item, ItemPage, Listing
 from crosslens.service.bodies import documented_body, read_body
 from crosslens.service.context import InCollection
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from crosslens.cli.output import progress_bar
+from crosslens.cli.progress import progress_bar
 from crosslens.corpus.labelled import class_of, sketch_records
 from crosslens.corpus.records import Findings
 from crosslens.corpus.walk import walk

@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from crosslens.cli.output import counted, progress_bar, show
+from crosslens.cli.output import counted, show
+from crosslens.cli.progress import progress_bar
 from crosslens.index.collection import Collection
 from crosslens.index.duplicates import Stretch
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from crosslens import evaluation
 from crosslens.cli.indexing import reading_options
-from crosslens.cli.output import progress_bar, show, show_table
+from crosslens.cli.output import show, show_table
+from crosslens.cli.progress import progress_bar
 from crosslens.corpus.errors import InputError
 from crosslens.index.evaluation import Score
 

@@ -6,7 +6,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from crosslens.cli.output import counted, progress_bar, show
+from crosslens.cli.output import counted, show
+from crosslens.cli.progress import progress_bar
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import SourceOptions
 from crosslens.corpus.sources import Scan

@@ -96,7 +96,7 @@ def _refresh(commands: Any) -> None:
 
 
 def _upkeep(commands: Any) -> None:
-    parser = add_command(commands, "info", "upkeep:info", "Describe a collection.")
+    parser = add_command(commands, "info", "info:info", "Describe a collection.")
     add_collection(parser)
     add_json(parser)
     summary = "List near-duplicate pictures, and videos that share footage."

@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from crosslens.cli.output import progress_bar, show, show_table
+from crosslens.cli.output import show, show_table
+from crosslens.cli.progress import progress_bar
 from crosslens.corpus.errors import ModelError
 from crosslens.index.collection import Collection
 from crosslens.index.comparison import Finding

@@ -6,7 +6,8 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from crosslens.cli.indexing import reading_options
-from crosslens.cli.output import progress_bar, show
+from crosslens.cli.output import show
+from crosslens.cli.progress import progress_bar
 from crosslens.models.bundles import Manifest
 from crosslens.models.training.options import LcaleOptions, SrclOptions
 from crosslens.models.training.requirements import process_count

@@ -9,8 +9,9 @@ from crosslens.index.datasets import Data
 from crosslens.index.python_files import PathLike
 from crosslens.models.bundles import Bundle, is_bundle
 from crosslens.models.files import atomically, remove
+from crosslens.models.identity import ModelId
 from crosslens.models.loading import find_model, load_model
-from crosslens.models.model import Model, ModelId
+from crosslens.models.model import Model
 from crosslens.models.settings import Runtime, load_settings
 
 

@@ -19,6 +19,7 @@ from crosslens.corpus.errors import InputError
 from crosslens.corpus.pictures import THUMBNAIL_SIDE
 from crosslens.models.arrays import Vectors
 from crosslens.models.bundles import TRAINED_PICTURES, Blend, Bundle, Heads, Manifest
+from crosslens.models.identity import BackboneId
 from crosslens.models.picture_encoder import EncoderShape, square_pixels
 from crosslens.models.picture_network import PictureNetwork, crop_side
 from crosslens.models.training.augmentation import augment
@@ -28,7 +29,6 @@ from crosslens.models.training.loop import Method, Plan, Record, train
 from crosslens.models.training.moco import METHODS, Projected, Views
 from crosslens.models.training.moco_options import MocoOptions
 from crosslens.models.training.requirements import process_count
-from crosslens.models.weights import BackboneId
 
 _SMALLEST_AREA = 0.2
 _HEAD_HIDDEN, _HEAD_LATENT = 512, 128

@@ -12,13 +12,13 @@ from crosslens.models.anchors import MOST_ANCHORS, anchor_tensors
 from crosslens.models.arrays import Modality
 from crosslens.models.bundles import CROSS_MODAL, TRAINED_PICTURES, Blend, Bundle, Heads, Manifest
 from crosslens.models.examples import Dataset
+from crosslens.models.identity import BackboneId
 from crosslens.models.training.loop import Record
 from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.pairs import Fold, has_classes, owners_of, paired, split_pairs
 from crosslens.models.training.srcl_runs import Runs, Tensors
 from crosslens.models.training.srcl_validation import Trial, choose_blend, gain, mean_figures
 from crosslens.models.training.tower_tuning import FrozenTowers, TowerChanges
-from crosslens.models.weights import BackboneId
 
 TOWER_SHARES = (0.25, 0.5, 0.75, 1)
 

@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from crosslens.models.examples import Dataset
+from crosslens.models.identity import BackboneId
 from crosslens.models.training.adapters import Adapters
 from crosslens.models.training.itm import Itm
 from crosslens.models.training.loop import Method, Plan, Record, train
@@ -16,7 +17,6 @@ from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.pairs import owners_of
 from crosslens.models.training.srcl import Encoders, Srcl
 from crosslens.models.training.tower_tuning import FrozenTowers, TowerChanges
-from crosslens.models.weights import BackboneId
 
 _ITM_PLAN: dict[str, Any] = {"epochs": 4, "learning_rate": 1e-3, "accumulate": 1}
 _SECOND_STAGE_OPTIONS = {"loss", "mask_rate", "softening"}

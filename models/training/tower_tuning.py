@@ -19,12 +19,13 @@ from crosslens.models.arrays import Modality
 from crosslens.models.backbone import Backbone, find_again
 from crosslens.models.devices import chosen_device
 from crosslens.models.examples import Examples
+from crosslens.models.identity import BackboneId
 from crosslens.models.settings import Settings
 from crosslens.models.torch_runtime import PictureModule, TextModule, load_clip
 from crosslens.models.training.distributed import in_shares, is_first, wait_for_all
 from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.srcl import Encoders
-from crosslens.models.weights import WEIGHT_FILES, BackboneId, copy_model_files, find_weights
+from crosslens.models.weights import WEIGHT_FILES, copy_model_files, find_weights
 
 
 class FrozenTowers:

@@ -8,6 +8,7 @@ import pyarrow
 import pyarrow.parquet
 
 from crosslens import Collection
+from crosslens.index.generations import read_generation
 from made_videos import scene, stills, write_video
 from support import encoded, picture, write_files
 
@@ -15,7 +16,7 @@ from support import encoded, picture, write_files
 def stored(folder):
     """All that a collection holds, in its order, and its vectors apart."""
     with Collection(folder) as collection, collection.catalogue.read() as db:
-        live = collection.catalogue.generation(db)
+        live = read_generation(collection.catalogue, db)
         rows = db.execute(
             """SELECT number, items.id, source_metadata, kind, position, time, hash, text, facts,
                 jpeg, bytes, row

@@ -34,6 +34,15 @@ def test_index_search_and_info(source, tiny, tiny_folder):
     assert about["last_run"]["skipped"] == {"c.jpg": "The file is empty."}
 
 
+@pytest.mark.parametrize("arguments", ["--help", "info things"])
+def test_quick_commands_import_no_large_library(collection, tmp_path, monkeypatch, arguments):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    lines = crosslens(*arguments.split(), cwd=tmp_path).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "crosslens.cli.parser" in imported
+    assert not imported & {"numpy", "PIL", "faiss", "fastapi", "pydantic_settings", "tqdm"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [

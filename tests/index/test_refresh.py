@@ -10,6 +10,7 @@ import pytest
 import tiny_models
 from crosslens import Collection, InputError, ModelError, NotFoundError
 from crosslens.index.contents import content_hash
+from crosslens.index.generations import read_generation
 from made_bundles import write_bundle
 from made_videos import scene, stills, write_video
 from support import (
@@ -232,5 +233,5 @@ def test_a_killed_refresh_resumes(collection, other_backbone, source):
     )
     assert collection.refresh(other_backbone, force=True).switched
     with collection.catalogue.read() as db:
-        assert collection.catalogue.generation(db).backbone.rows == 900
+        assert read_generation(collection.catalogue, db).backbone.rows == 900
     assert_scores_are_the_live_models(collection, {f"{n}.png": picture(n) for n in range(900)})
