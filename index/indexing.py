@@ -1,6 +1,7 @@
 """Starting an index run: what is checked before a source is read or a collection is made."""
 
 from collections.abc import Callable, Generator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from crosslens.corpus.locations import locate
 from crosslens.corpus.records import Record, SourceOptions
 from crosslens.corpus.sources import Scan
 from crosslens.index.catalogue import Catalogue
-from crosslens.index.cluster import require_ray
+from crosslens.index.cluster import connect, require_ray
 from crosslens.index.contents import stored_contents
 from crosslens.index.creating import check_can_create
 from crosslens.index.entries import Entry, Preparer, Progress
@@ -67,22 +68,24 @@ class Indexer:
         if not known or store != 1:
             _check_model_is_named(scan, self._settings.model)
         run = Run(self._catalogue, scan, restore, self._memory)
-        ray = None if scan.is_embeddings else ray  # Those need no encoding.
-        run.apply(self._model, partial(self._prepare, ray, scan.options.gps), progress)
+        if run.has_work:
+            ray = None if scan.is_embeddings else ray  # Those need no encoding.
+            # Once for all jobs: the threads of one that a refresh cut short outlive it.
+            with connect(ray, worker_logs=False) if ray else nullcontext():
+                prepare = partial(self._prepare, bool(ray), scan.options.gps)
+                run.apply(self._model, prepare, progress)
         return run.finish(prune)
 
     def _prepare(
-        self, ray: str | None, gps: bool, model: Model, records: Sequence[Record]
+        self, on_ray: bool, gps: bool, model: Model, records: Sequence[Record]
     ) -> Generator[list[Entry], None, None]:
         if records[0].vectors and model.id.backbone.fingerprint != self._opened_with.fingerprint:
             raise ModelError(
                 f"The collection has changed to {model.id.backbone}, and these vectors may still "
                 f"be those of {self._opened_with}."
             )
-        if ray:
-            return RayPreparer(ray, self._catalogue, model.backbone, self._settings, gps).stream(
-                records
-            )
+        if on_ray:
+            return RayPreparer(self._catalogue, model.backbone, self._settings, gps).stream(records)
         known = stored_contents(self._catalogue, model.backbone)
         return Preparer(model.backbone, known, gps).stream(records)
 

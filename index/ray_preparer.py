@@ -18,7 +18,6 @@ import numpy as np
 from crosslens.corpus.errors import CrosslensError
 from crosslens.corpus.records import Record
 from crosslens.index.catalogue import Catalogue, Kind
-from crosslens.index.cluster import connect
 from crosslens.index.contents import Content, hash_prefixes, is_among, stored_contents
 from crosslens.index.entries import Entry, Preparer, batches
 from crosslens.models.backbone import Backbone, load_backbone
@@ -38,10 +37,12 @@ _STORED = np.zeros(0, np.float32)
 
 
 class RayPreparer:
+    """Use it while connected to a cluster."""
+
     def __init__(
-        self, address: str, catalogue: Catalogue, backbone: Backbone, settings: Settings, gps: bool
+        self, catalogue: Catalogue, backbone: Backbone, settings: Settings, gps: bool
     ) -> None:
-        self._address, self._catalogue = address, catalogue
+        self._catalogue = catalogue
         self._known = stored_contents(catalogue, backbone)
         self._here = Preparer(backbone, self._known, gps)
         self._backbone, self._settings, self._gps = backbone.id, settings, gps
@@ -49,23 +50,22 @@ class RayPreparer:
 
     def stream(self, records: Sequence[Record]) -> Generator[list[Entry], None, None]:
         """Entries in order. Each job is sized to the cluster as it then is."""
-        with connect(self._address, worker_logs=False):
-            from ray.exceptions import RayError
+        from ray.exceptions import RayError
 
-            done = failures = 0
-            while done < len(records):
-                try:
-                    with closing(self._job(records[done : done + _RECORDS_A_JOB])) as job:
-                        for entries in job:
-                            done, failures = done + len(entries), 0
-                            yield entries
-                except RayError as error:
-                    if (failures := failures + 1) == _TRIES:
-                        raise CrosslensError(
-                            f"Ray's workers failed {_TRIES} times at or soon after "
-                            f"{records[done].id}: {str(error).strip().splitlines()[-1]}"
-                        ) from None
-                    log.warning("A Ray worker was lost; going on from %s.", records[done].id)
+        done = failures = 0
+        while done < len(records):
+            try:
+                with closing(self._job(records[done : done + _RECORDS_A_JOB])) as job:
+                    for entries in job:
+                        done, failures = done + len(entries), 0
+                        yield entries
+            except RayError as error:
+                if (failures := failures + 1) == _TRIES:
+                    raise CrosslensError(
+                        f"Ray's workers failed {_TRIES} times at or soon after "
+                        f"{records[done].id}: {str(error).strip().splitlines()[-1]}"
+                    ) from None
+                log.warning("A Ray worker was lost; going on from %s.", records[done].id)
 
     def _job(self, records: Sequence[Record]) -> Generator[list[Entry], None, None]:
         import ray

@@ -57,13 +57,15 @@ class Run:
         self._report = RunReport(
             source=self._source.name, unchanged=plan.unchanged, deleted_earlier=plan.buried
         )
+        if memory.undecodable:
+            plan.work = [record for record in plan.work if not self._failed_before(record)]
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._plan.work)
 
     def apply(self, load_model: Callable[[], Model], prepare: Prepare, progress: Progress) -> None:
         records, self._plan.work = self._plan.work, []
-        if self._memory.undecodable:
-            records = [record for record in records if not self._failed_before(record)]
-        if not records:
-            return
         progress(0, len(records))
         stored = 0
         while stored < len(records):
