@@ -154,7 +154,7 @@ class Writer:
         self.db.execute("UPDATE stores SET rows = ? WHERE id = ?", [rows, generation.store])
 
     def _set_parts(self, number: int, kind: Kind, contents: list[Content], replace: bool) -> bool:
-        wanted = [self._content_id(content) for content in contents]
+        wanted = [self.content_id_of(content) for content in contents]
         if replace:
             select = "SELECT content FROM parts WHERE item = ? AND kind = ? ORDER BY position"
             if wanted == [content for (content,) in self.db.execute(select, [number, kind])]:
@@ -167,7 +167,7 @@ class Writer:
             )
         return True
 
-    def _content_id(self, content: Content) -> int:
+    def content_id_of(self, content: Content) -> int:
         store = self.generation.store
         select = """SELECT id, row FROM contents LEFT JOIN vectors ON content = id AND store = ?
             WHERE hash = ?"""
