@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow.parquet
 from PIL import Image
 
-from benchmarks import floors
+from benchmarks import write_floors as floors
 from benchmarks.harness import CROSSLENS, median_ms, print_header, print_row, run_timed
 from crosslens import Collection
 from crosslens.corpus.samples import CAPTIONS, sample_paths
