@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
-from skimage.filters import apply_hysteresis_threshold
 
 from crosslens.corpus.errors import InputError
 
@@ -23,7 +22,21 @@ def find_lines(picture: Image.Image) -> tuple[Plane, Mask]:
     grain = np.quantile(darkness[::3, ::3], 0.6)
     strong = np.quantile(darkness[darkness >= min(4 * grain + 0.04, darkness.max())], 0.9)
     faint = max(0.25 * strong, min(2.5 * grain, 0.5 * strong))
-    return darkness, _without_litter(apply_hysteresis_threshold(darkness, faint, 0.55 * strong))
+    found = darkness > faint
+    box = bounds(found)
+    found[box] = _without_litter(_touching(found[box], darkness[box] > 0.55 * strong))
+    return darkness, found
+
+
+def bounds(mask: Mask) -> tuple[slice, slice]:
+    rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+
+
+def _touching(faint: Mask, strong: Mask) -> Mask:
+    """Hysteresis. scikit-image's own takes several times as long."""
+    labels, count = ndimage.label(faint)
+    return np.asarray(np.bincount(labels[strong], minlength=count + 1) > 0).take(labels)
 
 
 def _darkness(picture: Image.Image) -> Plane:
@@ -75,12 +88,11 @@ def _resized(plane: Plane, like: Plane) -> Plane:
 def _without_litter(found: Mask) -> Mask:
     """Drop specks away from the drawing, which would otherwise decide its size and centre."""
     labels, _ = ndimage.label(found, np.ones((3, 3)))
-    areas = np.bincount(labels.ravel())
-    areas[0] = 0
-    rows, columns = np.nonzero((areas >= min(0.01 * areas.sum(), areas.max()))[labels])
-    reach = max(np.ptp(rows), np.ptp(columns)) // 5 + 1
-    nearby = labels[
-        max(rows.min() - reach, 0) : rows.max() + reach,
-        max(columns.min() - reach, 0) : columns.max() + reach,
-    ]
-    return np.asarray(found & (np.bincount(nearby.ravel(), minlength=len(areas)) > 0)[labels])
+    areas = np.bincount(labels[found])
+    rows, columns = bounds((areas >= min(0.01 * areas.sum(), areas.max())).take(labels))
+    reach = (max(rows.stop - rows.start, columns.stop - columns.start) - 1) // 5
+    nearby = tuple(
+        slice(max(each.start - reach - 1, 0), each.stop + reach) for each in (rows, columns)
+    )
+    kept = np.bincount(labels[nearby][found[nearby]], minlength=len(areas)) > 0
+    return np.asarray(kept.take(labels))

@@ -86,12 +86,12 @@ def _decode(image: Image.Image, side: int, background: str, size_bytes: int) -> 
     long_side, short_side = max(image.size), min(image.size)
     if long_side > MAX_SIDE:
         raise InputError(f"The picture has a side of more than {MAX_SIDE:,} pixels.")
-    if image.format in ("JPEG", "MPO"):
-        image.draft("RGB", (side, side))
+    image.draft("RGB", (side, side))  # A JPEG at a smaller scale, or a HEIC's large thumbnail.
     with _one_large_picture if image.width * image.height > _LARGE_PIXELS else nullcontext():
         frame = _representative_frame(image)
         frame.load()
         pixels = _shrink_to_rgb(frame, side, background)
+        pixels.info = {}
         exif = _read_exif(image)
         taken, position = _taken(exif), _position(exif)
         pixels.getexif()[ExifTags.Base.Orientation] = exif.get(ExifTags.Base.Orientation, 1)
@@ -124,6 +124,8 @@ def _shrink_to_rgb(image: Image.Image, side: int, background: str) -> Image.Imag
     """Convert and shrink in strips, so that a panorama is never held twice at full size."""
     # The second term is for very long strips, whose short side is small already.
     factor = max(min(image.size) // side, math.isqrt(image.width * image.height // _KEPT_PIXELS), 1)
+    if image.mode == "RGB" and not image.has_transparency_data:
+        return image.reduce(factor)
     rows = max(_STRIP_PIXELS // image.width // factor, 1) * factor
     result = Image.new("RGB", (-(-image.width // factor), -(-image.height // factor)))
     value_range = _value_range(image)

@@ -12,7 +12,7 @@ from scipy import ndimage
 from skimage.morphology import skeletonize
 
 from crosslens.corpus.errors import InputError
-from crosslens.corpus.lines import Mask, find_lines
+from crosslens.corpus.lines import Mask, bounds, find_lines
 from crosslens.corpus.pictures import decode_picture
 from crosslens.corpus.strokes import Strokes, parse_strokes
 
@@ -27,6 +27,8 @@ _WIDTH_SLACK = 1.5
 
 _READ_SIDE = 600
 _FILLED_RADIUS = 12
+_CANVAS = SIDE - 2 * MARGIN + 16
+"""Lines are drawn on this middle part, which leaves room for their width."""
 
 
 def read_sketch(sketch: bytes | Strokes) -> Image.Image:
@@ -54,10 +56,10 @@ def draw_strokes(strokes: Strokes) -> Image.Image:
         raise InputError("Stroke coordinates must be finite numbers below 1e12.")
     low, high = points.min(axis=0), points.max(axis=0)
     scale = (SIDE - 2 * MARGIN) / max((high - low).max(), 1e-9)
-    canvas = Image.new("1", (SIDE, SIDE))
+    canvas = Image.new("1", (_CANVAS, _CANVAS))
     pen = ImageDraw.Draw(canvas)
     for line in lines:
-        placed = np.round((line - (low + high) / 2) * scale + SIDE / 2).ravel().tolist()
+        placed = np.round((line - (low + high) / 2) * scale + _CANVAS / 2).ravel().tolist()
         pen.line(placed[:2] + placed, fill=1)  # The repeated point makes a lone dot show.
     return _ink(_coverage(np.asarray(canvas), LINE_WIDTH / 2))
 
@@ -65,10 +67,9 @@ def draw_strokes(strokes: Strokes) -> Image.Image:
 def normalise_sketch(picture: Image.Image) -> Image.Image:
     """Redraw a picture of a sketch: dark or light lines, on a screen or on unevenly lit paper."""
     darkness, found = find_lines(picture)
-    rows, columns = np.nonzero(found)
-    box = (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
-    near_lines = darkness * ndimage.maximum_filter(found, 3)
-    cropped = np.asarray(_centred(Image.fromarray(near_lines).crop(box)))
+    box = bounds(found)
+    near_lines = darkness[box] * ndimage.maximum_filter(found[box], 3)
+    cropped = np.asarray(_centred(Image.fromarray(near_lines)))
     # Cutting at a share of the nearby peak keeps faint lines without fusing bold ones.
     lines = cropped > np.maximum(0.55 * ndimage.maximum_filter(cropped, 7), 0.02)
     return _with_usual_width(lines)
@@ -91,15 +92,15 @@ def scribbles(count: int, seed: int = 0) -> list[Image.Image]:
 def _centred(drawing: Image.Image) -> Image.Image:
     scale = (SIDE - 2 * MARGIN) / max(drawing.size)
     width, height = (max(round(side * scale), 1) for side in drawing.size)
-    canvas = Image.new("F", (SIDE, SIDE))
+    canvas = Image.new("F", (_CANVAS, _CANVAS))
     resized = drawing.resize((width, height), Image.Resampling.BICUBIC)
-    canvas.paste(resized, ((SIDE - width) // 2, (SIDE - height) // 2))
+    canvas.paste(resized, ((_CANVAS - width) // 2, (_CANVAS - height) // 2))
     return canvas
 
 
 def _with_usual_width(lines: Mask) -> Image.Image:
     """Thin or thicken all lines alike. Redrawing from their skeleton alone would lose details."""
-    depth, skeleton = ndimage.distance_transform_edt(lines), skeletonize(lines)
+    skeleton = skeletonize(lines)
     half_width = lines.sum() / max(skeleton.sum(), 1) / 2
     if half_width > _FILLED_RADIUS:
         return _ink(lines.astype(float))
@@ -108,12 +109,21 @@ def _with_usual_width(lines: Mask) -> Image.Image:
     )
     if excess < 0:
         return _ink(_coverage(lines, 0.5 - excess))
-    return _ink(np.maximum(np.clip(depth - excess, 0, 1), _coverage(skeleton, LINE_WIDTH / 3)))
+    thinned = np.clip(ndimage.distance_transform_edt(lines) - excess, 0, 1) if excess else lines
+    return _ink(np.maximum(thinned, _coverage(skeleton, LINE_WIDTH / 3)))
 
 
 def _coverage(centre_lines: Mask, radius: float) -> NDArray[np.float64]:
-    return np.clip(radius + 0.5 - ndimage.distance_transform_edt(~centre_lines), 0, 1)
+    """A round, soft pen on each pixel of the lines: far quicker than a distance transform."""
+    reach = int(radius + 0.5)
+    down, across = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+    pen = np.clip(radius + 0.5 - np.sqrt(down**2 + across**2), 0, 1)
+    coverage, centres = np.zeros(centre_lines.size), np.flatnonzero(centre_lines)
+    for spot in np.argsort(pen):  # The darkest last.
+        coverage[centres + down[spot] * _CANVAS + across[spot]] = pen[spot]
+    return coverage.reshape(centre_lines.shape)
 
 
 def _ink(coverage: NDArray[np.float64]) -> Image.Image:
-    return ImageOps.invert(Image.fromarray((coverage * 255).astype(np.uint8))).convert("RGB")
+    drawn = Image.fromarray(255 - (coverage * 255).astype(np.uint8))
+    return ImageOps.expand(drawn, (SIDE - _CANVAS) // 2, "white").convert("RGB")
