@@ -1,6 +1,7 @@
 """List a folder's files, leaving out what no one means to index."""
 
 import fnmatch
+import io
 import os
 import re
 from collections import defaultdict
@@ -10,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.locations import Location, location_at
-from crosslens.corpus.object_store import Listed, ObjectPath
+from crosslens.corpus.object_store import SCHEME, Listed, ObjectPath
 from crosslens.corpus.records import Findings, sentence
 
 Matcher = Callable[[str], object]
@@ -45,14 +46,11 @@ class File(NamedTuple):
     path: str
     stamp: str
     size: int
+    extension: str
 
     @property
     def location(self) -> Location:
         return location_at(self.path)
-
-    @property
-    def extension(self) -> str:
-        return extension_of(self.name)
 
     def open(self) -> BinaryIO:
         location = self.location
@@ -60,7 +58,10 @@ class File(NamedTuple):
 
     def read(self) -> bytes:
         _check_size(self.size)
-        return self.location.read_bytes()
+        if self.path.startswith(SCHEME):
+            return self.location.read_bytes()
+        with io.FileIO(self.path) as file:  # For a small file, a Path costs more than the reading.
+            return file.readall()
 
     def read_part(self, offset: int, size: int) -> bytes:
         _check_size(size)
@@ -157,11 +158,11 @@ def _walk_disk(
 def _local(name: str, path: str, status: os.stat_result) -> File:
     # The change time catches a replacement that keeps size and modification time, as `cp -p` can.
     stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    return File(name, path, stamp, status.st_size)
+    return File(name, path, stamp, status.st_size, extension_of(name))
 
 
 def _stored(name: str, path: str, listed: Listed) -> File:
-    return File(name, path, f"{listed.size}:{listed.etag}", listed.size)
+    return File(name, path, f"{listed.size}:{listed.etag}", listed.size, extension_of(name))
 
 
 def _matcher(patterns: Sequence[str]) -> Matcher:

@@ -65,19 +65,19 @@ def apply_batch(catalogue: Catalogue, model: Model | None, batch: Batch) -> list
     with writing(catalogue, model) as writer:
         for new, entry in zip(batch.put, entries, strict=True):
             if previous := writer.find(new.id):
-                writer.bury(previous)
+                writer.bury(previous.number)
             number, _ = writer.store(new.id, entry, previous, user_metadata=new.metadata)
             writer.db.execute("DELETE FROM uploads WHERE item = ?", [number])
             if new.image:
                 writer.db.execute("INSERT INTO uploads VALUES (?, ?)", [number, new.image])
         for change in batch.patch:
             writer.patch(writer.existing(change.id), change.metadata)
-        for item in map(writer.existing, dict.fromkeys(batch.delete)):
-            writer.bury(item)
-            writer.remove(item.number)
+        if deleted := {item_id: writer.existing(item_id).number for item_id in batch.delete}:
+            writer.bury(*deleted.values())
+            writer.remove(*deleted.values())
         writer.sweep()
         written = [each.id for each in batch.put] + [each.id for each in batch.patch]
-        return get_items(writer.db, [each for each in written if each not in batch.delete])
+        return get_items(writer.db, [each for each in written if each not in deleted])
 
 
 def _record(item: NewItem) -> Record:

@@ -14,12 +14,20 @@ from crosslens.corpus.errors import InputError
 from crosslens.corpus.locations import on_disk
 from crosslens.corpus.records import Metadata, Record
 from crosslens.index.catalogue import Catalogue, Connection, Kind, scalar
-from crosslens.index.generations import read_generation
+from crosslens.index.generations import Generation, read_generation
 from crosslens.models.arrays import Vectors
 from crosslens.models.backbone import Backbone
 from crosslens.models.towers import Input
 
+PICTURE_OF_ITEM = """JOIN parts ON item = number AND kind != 'text' AND position = 0
+    JOIN contents ON contents.id = parts.content"""
+"""Joins `items` to the content of its picture, or of its video's first frame."""
+
 _PREFIX_BYTES = 8
+_STORED_CONTENT = """SELECT contents.id, facts, jpeg, file, row FROM contents
+    JOIN vectors ON content = contents.id JOIN stores ON stores.id = store
+    LEFT JOIN thumbnails USING (content)
+    WHERE hash = ? AND store = (SELECT store FROM generations WHERE state = 'live')"""
 
 
 @dataclass(slots=True)
@@ -72,28 +80,28 @@ def picture_hash(record: Record) -> bytes | None:
 
 def stored_contents(catalogue: Catalogue, backbone: Backbone) -> Known:
     """Finds what the collection holds, for as long as this backbone is its live one."""
+    last_read: Generation | None = None
 
     def known(kind: Kind, key: bytes) -> Content | None:
+        nonlocal last_read
         with catalogue.read() as db:
-            select = """SELECT id, facts, jpeg FROM contents
-                LEFT JOIN thumbnails ON content = id WHERE hash = ?"""
-            if not (found := db.execute(select, [key]).fetchone()):
+            if not (found := db.execute(_STORED_CONTENT, [key]).fetchone()):
                 return None
-            number, facts, thumbnail = found
-            live = read_generation(catalogue, db)
-            select = "SELECT row FROM vectors WHERE content = ? AND store = ?"
-            row = db.execute(select, [number, live.store]).fetchone()
-            if not row or live.model.backbone.fingerprint != backbone.id.fingerprint:
-                return None
-            try:
-                vector = live.backbone.read_one(row[0]).astype(np.float32)
-            except FileNotFoundError:  # Compaction has just replaced the file.
-                return None
-            content = Content(kind, key, None, json.loads(facts), thumbnail, vector)
+            number, facts, thumbnail, file, row = found
+            content = Content(kind, key, None, json.loads(facts), thumbnail)
             if kind == "video":
                 select = "SELECT bytes FROM fingerprints WHERE content = ?"
                 content.fingerprint = scalar(db, select, number)
-            return content
+            live = last_read
+            if not live or live.backbone.path.name != file or live.backbone.rows <= row:
+                live = last_read = read_generation(catalogue, db)
+        if live.model.backbone.fingerprint != backbone.id.fingerprint:
+            return None
+        try:
+            content.vector = live.backbone.mapped[row].astype(np.float32)
+        except FileNotFoundError:  # Compaction has just replaced the file.
+            return None
+        return content
 
     return known
 

@@ -1,5 +1,7 @@
 """Turn records into entries that are ready to store: hash, decode and encode what is new."""
 
+import math
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,8 +17,11 @@ from crosslens.corpus.records import Metadata, Record, sentence
 from crosslens.index.catalogue import Kind
 from crosslens.index.contents import Content, Known, content_hash
 from crosslens.index.frames import video_contents
-from crosslens.models.arrays import Vectors, unit
+from crosslens.models.arrays import Vectors
 from crosslens.models.backbone import Backbone
+
+_QUICK_SECONDS = 0.0005
+_QUICK_IN_A_ROW = 64
 
 
 @dataclass(slots=True)
@@ -55,18 +60,34 @@ class Preparer:
     def stream(self, records: Sequence[Record]) -> Generator[list[Entry], None, None]:
         """Entries in order, in flat memory. While some workers encode, another is decoding."""
         tower = self._backbone.image_tower
-        workers = tower.streams + 1
-        pending: deque[Future[list[Entry]]] = deque()
+        workers, quick_in_a_row = tower.streams + 1, 0
+        pending: deque[Future[tuple[list[Entry], bool]]] = deque()
         pool = ThreadPoolExecutor(workers, "crosslens-prepare")
+
+        def take(entries: list[Entry], was_quick: bool) -> list[Entry]:
+            nonlocal quick_in_a_row
+            quick_in_a_row = quick_in_a_row + len(entries) if was_quick else 0
+            return entries
+
         try:
             for batch in batches(records, max(tower.batch_size, 4)):
-                pending.append(pool.submit(self.prepare, batch))
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
+                # Over quick records, such as small known files, threads only fight for the GIL.
+                is_for_here = quick_in_a_row >= _QUICK_IN_A_ROW or len(batch) == len(records)
+                while len(pending) > (0 if is_for_here else 2 * workers):
+                    yield take(*pending.popleft().result())
+                if is_for_here:
+                    yield take(*self._timed(batch))
+                else:
+                    pending.append(pool.submit(self._timed, batch))
             while pending:
-                yield pending.popleft().result()
+                yield take(*pending.popleft().result())
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def _timed(self, records: Sequence[Record]) -> tuple[list[Entry], bool]:
+        started = time.perf_counter()
+        entries = self.prepare(records)
+        return entries, time.perf_counter() - started < _QUICK_SECONDS * len(records)
 
     def prepare(self, records: Sequence[Record]) -> list[Entry]:
         """An entry for each record. One that cannot be read has an `error`, and costs no other."""
@@ -151,6 +172,7 @@ class Preparer:
                 f"The source's vectors have {len(vector)} dimensions, but "
                 f"{self._backbone.id.name} makes {self._backbone.dimension}."
             )
-        if not np.isfinite(vector).all() or not vector.any():
+        wide = vector.astype(np.float32)
+        if not 0 < (length := math.sqrt(np.vdot(wide, wide))) < math.inf:
             raise InputError("Its vector is zero or not finite.")
-        return unit(vector)
+        return wide / length

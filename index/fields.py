@@ -1,7 +1,6 @@
 """Metadata as filters see it: flat fields with one comparable value a row."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -12,6 +11,8 @@ from crosslens.corpus.records import Metadata
 from crosslens.index.catalogue import Connection, scalar
 
 Stored = int | float | str | bytes
+Row = tuple[str, Stored, bool]
+"""A field's name, a value, and whether that is one of a list."""
 
 # SQLite orders numbers before text before blobs, so each type is one range of the index.
 TYPE_RANGES = {
@@ -50,18 +51,18 @@ def type_of(value: Stored) -> str:
     return "boolean" if isinstance(value, bytes) else "text" if isinstance(value, str) else "number"
 
 
-def flatten(
-    value: Any, name: str = "", in_list: bool = False
-) -> Iterator[tuple[str, Stored, bool]]:
+def flatten(metadata: Metadata, prefix: str = "", in_list: bool = False) -> list[Row]:
     """Nested objects get dotted names, and a list gives a row for each element."""
-    if isinstance(value, dict):
-        for key, each in value.items():
-            yield from flatten(each, f"{name}.{key}" if name else key, in_list)
-    elif isinstance(value, list):
-        for each in value:
-            yield from flatten(each, name, True)
-    elif value is not None:
-        yield name, stored(value), in_list
+    rows: list[Row] = []
+    for key, value in metadata.items():
+        if isinstance(value, dict):
+            rows += flatten(value, f"{prefix}{key}." if prefix or key else "", in_list)
+        elif isinstance(value, list):
+            for each in value:
+                rows += flatten({key: each}, prefix, True)
+        elif value is not None:
+            rows.append((prefix + key, stored(value), in_list))
+    return rows
 
 
 def merged(source: Metadata, user: Metadata) -> Metadata:

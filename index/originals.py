@@ -11,7 +11,7 @@ from crosslens.corpus.errors import InputError, NotFoundError
 from crosslens.corpus.locations import Location
 from crosslens.corpus.lookup import find_file, find_shard_member
 from crosslens.index.catalogue import Catalogue, Connection, scalar
-from crosslens.index.contents import content_hash
+from crosslens.index.contents import PICTURE_OF_ITEM, content_hash
 from crosslens.index.sources import Source, list_sources
 
 _GONE = "The item's file is missing, or has changed since it was indexed."
@@ -36,12 +36,8 @@ class Originals:
         self._sources = {source.id: source for source in list_sources(db)}
 
     def find(self, db: Connection, number: int) -> Original:
-        found = db.execute(
-            """SELECT items.id, source, kind, hash, facts FROM items JOIN parts ON item = number
-            JOIN contents ON contents.id = content
-            WHERE number = ? AND kind != 'text' AND position = 0""",
-            [number],
-        ).fetchone()
+        select = f"SELECT items.id, source, kind, hash, facts FROM items {PICTURE_OF_ITEM}"
+        found = db.execute(f"{select} WHERE number = ?", [number]).fetchone()
         if not found:
             raise NotFoundError("There is no such picture or video.")
         item_id, source_id, kind, key, facts = found

@@ -10,6 +10,7 @@ from crosslens.corpus.records import SourceOptions
 from crosslens.corpus.shares import parse_share, shard_of
 from crosslens.corpus.sources import exists, is_folder
 from crosslens.index.catalogue import Catalogue, Connection, scalar
+from crosslens.index.vectors import integers
 from crosslens.index.writer import writing
 
 
@@ -72,9 +73,8 @@ def move_source(catalogue: Catalogue, name: str, place: str | os.PathLike[str]) 
 def remove_source(catalogue: Catalogue, name: str) -> int:
     with catalogue.lock("run", 0, "An index run"), writing(catalogue) as writer:
         number = _named(writer.db, name)
-        items = writer.db.execute("SELECT number FROM items WHERE source = ?", [number]).fetchall()
-        for (item,) in items:
-            writer.remove(item)
+        items = integers(writer.db, "SELECT number FROM items WHERE source = ?", number)
+        writer.remove(*items.tolist())
         writer.sweep()
         writer.db.execute("DELETE FROM tombstones WHERE source = ?", [number])
         writer.db.execute("DELETE FROM sources WHERE id = ?", [number])

@@ -14,8 +14,9 @@ from crosslens.index.catalogue import Catalogue, scalar
 from crosslens.index.contents import picture_hash
 from crosslens.index.entries import Entry, Progress
 from crosslens.index.generations import ModelChangedError
-from crosslens.index.plans import make_plan, stamp_of, stored_hash
+from crosslens.index.plans import make_plan, stamp_of
 from crosslens.index.removals import sort_missing
+from crosslens.index.renames import apply_moves, stored_hash
 from crosslens.index.reports import RunReport
 from crosslens.index.sources import list_sources, register_source, source_at
 from crosslens.index.writer import Writer, writing
@@ -105,11 +106,10 @@ class Run:
         last, self._memory.last_report = self._memory.last_report, report
         if removable or report.says_more_than(last):
             with writing(self._catalogue) as writer:
-                for name in removable:
-                    item = writer.find(self._source.prefix + name)
-                    if item and item.source == self._source.id:
-                        writer.remove(item.number)
-                        report.removed += 1
+                found = (writer.find(self._source.prefix + name) for name in removable)
+                own = [item.number for item in found if item and item.source == self._source.id]
+                writer.remove(*own)
+                report.removed = len(own)
                 writer.sweep()
                 writer.db.execute("UPDATE collection SET last_run = ?", [report.model_dump_json()])
         return report
@@ -136,6 +136,16 @@ class Run:
             self._findings.skipped[record.id] = reason
         return bool(reason)
 
+    def _is_deleted_file_back(self, writer: Writer, entry: Entry, stamp: bytes) -> bool:
+        """If so, its tombstone takes the new name. The plan could tell only by reading it too."""
+        source, name, key = self._source, entry.record.id, entry.contents[0].hash
+        if not self._plan.long_gone.get(key) or key == stored_hash(writer.db, source, name):
+            return False
+        apply_moves(writer, source, {self._plan.long_gone[key].pop(): name})
+        update = "UPDATE tombstones SET stamp = ? WHERE id = ?"
+        writer.db.execute(update, [stamp, source.prefix + name])
+        return True
+
     def _store(self, writer: Writer, entry: Entry) -> None:
         """The API may have written since the plan was made, so ownership is checked here."""
         report, name = self._report, entry.record.id
@@ -151,6 +161,9 @@ class Run:
             self._findings.skipped[name] = entry.error or "It has no picture or text."
             if entry.error and not entry.may_pass:
                 self._memory.undecodable[stamp] = entry.error
+            return
+        if self._is_deleted_file_back(writer, entry, stamp):
+            report.deleted_earlier += 1
             return
         edits = previous.user_metadata if previous else {}
         _, changed = writer.store(

@@ -50,14 +50,6 @@ class VectorFile:
         # FAISS widens float16 four times as fast as NumPy.
         return _decoder(self.dimension).decode(self.mapped.take(rows, axis=0).view(np.uint8))
 
-    def read_one(self, row: int) -> NDArray[np.float16]:
-        """Without mapping the file, which costs more than a single row is worth."""
-        offset = row * self.dimension * _HALF.itemsize
-        vector = np.fromfile(self.path, _HALF, self.dimension, offset=offset)
-        if len(vector) < self.dimension:
-            self._check_whole()
-        return vector
-
     def blocks(self, rows: Integers, size: int = 8192) -> Iterator[Vectors]:
         return (self.read(rows[start : start + size]) for start in range(0, len(rows), size))
 

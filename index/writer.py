@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,19 @@ from crosslens.index.generations import read_generation
 from crosslens.models.arrays import Vectors
 from crosslens.models.model import Model, Thumbnails
 
+_UPDATE_ITEM = """UPDATE items SET source = ?, stamp = ?, source_metadata = ?, user_metadata = ?
+    WHERE number = ?"""
 
-@dataclass(frozen=True)
-class StoredItem:
+
+class StoredItem(NamedTuple):
     number: int
-    id: str
     source: int | None
     source_metadata: Metadata
     user_metadata: Metadata
+
+    @property
+    def metadata(self) -> Metadata:
+        return merged(self.source_metadata, self.user_metadata)
 
 
 @contextmanager
@@ -65,7 +70,7 @@ class Writer:
             "SELECT number, source, source_metadata, user_metadata FROM items WHERE id = ?",
             [item_id],
         ).fetchone()
-        return row and StoredItem(row[0], item_id, row[1], json.loads(row[2]), json.loads(row[3]))
+        return row and StoredItem(row[0], row[1], json.loads(row[2]), json.loads(row[3]))
 
     def existing(self, item_id: str) -> StoredItem:
         if not (item := self.find(item_id)):
@@ -90,17 +95,12 @@ class Writer:
             else entry.metadata
         )
         row = [item_id, source, stamp, json.dumps(said), json.dumps(user_metadata)]
-        number = scalar(
-            self.db,
-            "INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, ?, ?) RETURNING number",
-            previous and previous.number,
-            *row,
-        )
-        metadata = merged(said, user_metadata)
-        before = previous and merged(previous.source_metadata, previous.user_metadata)
-        changed = repr(metadata) != repr(before)  # Not ==, by which 1 is True.
-        if changed:
-            self._index_metadata(number, metadata, replace=bool(previous))
+        if previous:
+            number, before = previous.number, previous.metadata
+            self.db.execute(_UPDATE_ITEM, [*row[1:], number])
+        else:
+            number, before = self._insert("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?)", row), {}
+        changed = self._index_metadata(number, before, merged(said, user_metadata))
         for kind in KINDS:
             contents = [content for content in entry.contents if content.kind == kind]
             if (contents or previous) and not (kind == "text" and keep_annotations):
@@ -111,34 +111,34 @@ class Writer:
         edited = item.user_metadata | changes
         update = "UPDATE items SET user_metadata = ? WHERE number = ?"
         self.db.execute(update, [json.dumps(edited), item.number])
-        self._index_metadata(item.number, merged(item.source_metadata, edited), replace=True)
+        self._index_metadata(item.number, item.metadata, merged(item.source_metadata, edited))
 
-    def bury(self, item: StoredItem) -> None:
-        """Keep the item's source from bringing it back, under this name or a new one."""
-        if item.source is not None:
-            self.db.execute(
-                """INSERT OR REPLACE INTO tombstones SELECT items.id, source, hash, stamp FROM items
-                JOIN parts ON item = number JOIN contents ON contents.id = content
-                WHERE number = ? ORDER BY kind = 'text', position LIMIT 1""",
-                [item.number],
-            )
+    def bury(self, *numbers: int) -> None:
+        """Keep the items' sources from bringing them back, under these names or new ones."""
+        self.db.execute(
+            """INSERT OR REPLACE INTO tombstones SELECT id, source, (
+                SELECT hash FROM parts JOIN contents ON contents.id = content
+                WHERE item = number ORDER BY kind = 'text', position
+            ), stamp FROM items
+            WHERE source IS NOT NULL AND number IN (SELECT value FROM json_each(?))""",
+            [json.dumps(numbers)],
+        )
 
-    def remove(self, number: int) -> None:
-        self.db.execute("DELETE FROM items WHERE number = ?", [number])
+    def remove(self, *numbers: int) -> None:
+        listed, among = [json.dumps(numbers)], "IN (SELECT value FROM json_each(?))"
+        self.db.execute(f"DELETE FROM items WHERE number {among}", listed)
         for table in ("parts", "fields", "uploads"):
-            self.db.execute(f"DELETE FROM {table} WHERE item = ?", [number])
+            self.db.execute(f"DELETE FROM {table} WHERE item {among}", listed)
 
     def sweep(self) -> None:
         """Erase the texts and thumbnails that no item shows any more."""
-        unused = """SELECT content FROM loose_contents AS loose
-            WHERE NOT EXISTS (SELECT 1 FROM parts WHERE content = loose.content)"""
-        for table, column in (
-            ("contents", "id"),
-            ("thumbnails", "content"),
-            ("fingerprints", "content"),
-            ("vectors", "content"),
-        ):
-            self.db.execute(f"DELETE FROM {table} WHERE {column} IN ({unused})")
+        still_shown = "EXISTS (SELECT 1 FROM parts WHERE content = loose_contents.content)"
+        if not scalar(self.db, "SELECT 1 FROM loose_contents"):
+            return
+        self.db.execute(f"DELETE FROM loose_contents WHERE {still_shown}")
+        self.db.execute("DELETE FROM contents WHERE id IN loose_contents")
+        for table in ("thumbnails", "fingerprints", "vectors"):
+            self.db.execute(f"DELETE FROM {table} WHERE content IN loose_contents")
         self.db.execute("DELETE FROM loose_contents")
 
     def store_vectors(self, model: Model) -> None:
@@ -168,13 +168,14 @@ class Writer:
         return True
 
     def content_id_of(self, content: Content) -> int:
+        """Stores the content, if it is new."""
         store = self.generation.store
         select = """SELECT id, row FROM contents LEFT JOIN vectors ON content = id AND store = ?
             WHERE hash = ?"""
         number, row = self.db.execute(select, [store, content.hash]).fetchone() or (None, None)
         if number is None:
-            insert = "INSERT INTO contents (hash, text, facts) VALUES (?, ?, ?) RETURNING id"
-            number = scalar(self.db, insert, content.hash, content.text, json.dumps(content.facts))
+            insert = "INSERT INTO contents (hash, text, facts) VALUES (?, ?, ?)"
+            number = self._insert(insert, [content.hash, content.text, json.dumps(content.facts)])
             looks = {"thumbnails": content.thumbnail, "fingerprints": content.fingerprint}
             for table, data in looks.items():
                 if data:
@@ -185,17 +186,27 @@ class Writer:
             self._new_contents.append(content)
         return number
 
-    def _index_metadata(self, number: int, metadata: Metadata, replace: bool) -> None:
-        if replace:
-            self.db.execute("DELETE FROM fields WHERE item = ?", [number])
-        rows = [
-            (self._field_id(name), value, number, in_list)
-            for name, value, in_list in flatten(metadata)
-        ]
-        self.db.executemany("INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?)", rows)
+    def _index_metadata(self, number: int, before: Metadata, after: Metadata) -> bool:
+        """Rewrite the rows of those fields that differ, and say whether the metadata does."""
+        rows = flatten(after)
+        if before:
+            stale = {name for name, _, _ in set(flatten(before)) ^ set(rows)}
+            self.db.executemany(
+                "DELETE FROM fields WHERE item = ? AND field = ?",
+                [(number, self._fields[name]) for name in stale if name in self._fields],
+            )
+            rows = [row for row in rows if row[0] in stale]
+        self.db.executemany(
+            "INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?)",
+            [(self._field_id(name), value, number, in_list) for name, value, in_list in rows],
+        )
+        return repr(before) != repr(after)  # Not ==, by which 1 is True.
 
     def _field_id(self, name: str) -> int:
         if name not in self._fields:
-            insert = "INSERT INTO field_names (name) VALUES (?) RETURNING id"
-            self._fields[name] = scalar(self.db, insert, name)
+            self._fields[name] = self._insert("INSERT INTO field_names (name) VALUES (?)", [name])
         return self._fields[name]
+
+    def _insert(self, sql: str, row: list[Any]) -> int:
+        """The new row's id. RETURNING would make the statement twice as slow."""
+        return self.db.execute(sql, row).lastrowid or 0

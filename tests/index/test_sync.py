@@ -170,6 +170,18 @@ def test_a_deleted_file_stays_deleted_when_edited_but_frees_its_name_once_gone(c
     assert collection.index(write_files(source, {"b.png": 4})).added == 1
 
 
+@pytest.mark.parametrize("with_a_run_between", [False, True])
+def test_the_copy_that_was_kept_survives_a_rename(collection, source, with_a_run_between):
+    collection.index(write_files(source, {"old/a.png": 1, "old/b.png": 1}))
+    collection.delete("old/a.png")
+    (source / "old/a.png").unlink()
+    if with_a_run_between:
+        collection.index(source)
+    (source / "old").rename(source / "new")
+    assert collection.index(source).renamed == 1
+    assert item_ids(collection) == ["new/b.png"]
+
+
 def test_a_stray_file_in_an_unmounted_share_wipes_nothing(collection, source):
     collection.index(write_files(source, numbered(60) | numbered(12, "share/")))
     shutil.rmtree(source / "share")
