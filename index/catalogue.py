@@ -68,7 +68,6 @@ class Catalogue:
     """Any number of threads and processes may read while one writes."""
 
     def __init__(self, folder: Path) -> None:
-        folder = folder.expanduser()
         if not is_collection(folder):
             raise NotFoundError(f"{folder} is not a collection; `crosslens index` makes one.")
         self.name = Path(os.path.abspath(folder)).name  # noqa: PTH100 (a link keeps its own name)

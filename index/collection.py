@@ -1,25 +1,20 @@
 """A collection, as Python programs, the command line and the HTTP service all use it."""
 
-import logging
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
-from crosslens.corpus.errors import CrosslensError, InputError
+from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import Metadata
 from crosslens.corpus.sources import Scan
 from crosslens.index import maintenance, sources
 from crosslens.index.batches import Batch, apply_batch
-from crosslens.index.building import MAX_UNINDEXED
 from crosslens.index.catalogue import Catalogue, is_collection
 from crosslens.index.creating import check_can_create, create_catalogue
 from crosslens.index.duplicates import Duplicates
 from crosslens.index.entries import Progress, no_progress
-from crosslens.index.generations import ModelChangedError
 from crosslens.index.indexing import Indexer
 from crosslens.index.items import (
     Item,
@@ -32,11 +27,12 @@ from crosslens.index.items import (
 )
 from crosslens.index.live_model import LiveModel
 from crosslens.index.originals import Original, Originals
-from crosslens.index.python_files import PathLike, PictureLike, with_files_read
+from crosslens.index.python_files import PathLike, PictureLike, as_path, with_files_read
 from crosslens.index.query import Answer, Query
 from crosslens.index.reports import CollectionInfo, RunReport, describe
 from crosslens.index.search import search
 from crosslens.index.shelf_scope import ShelfScope
+from crosslens.index.upkeep import Upkeep
 from crosslens.index.views import Views
 from crosslens.models.loading import find_model, load_model
 from crosslens.models.model import Model
@@ -44,10 +40,6 @@ from crosslens.models.settings import DEFAULT_MODEL, Runtime, load_settings
 
 if TYPE_CHECKING:
     from crosslens.index.refresh import RefreshReport
-
-log = logging.getLogger(__name__)
-
-Outcome = TypeVar("Outcome")
 
 
 class Collection:
@@ -66,7 +58,7 @@ class Collection:
         device: str | None = None,
         create: bool = False,
     ) -> None:
-        folder = Path(folder).expanduser()
+        folder = as_path(folder)
         self._settings = load_settings(
             model=model and os.fspath(model), runtime=runtime, device=device
         )
@@ -81,8 +73,7 @@ class Collection:
         self._live_model = LiveModel(self.catalogue, self._settings, created)
         self._indexer = Indexer(self.catalogue, self._settings, self._live_model)
         self.views = Views(self.catalogue)
-        self._upkeep: threading.Thread | None = None
-        self._starting_upkeep = threading.Lock()
+        self._upkeep = Upkeep(self.catalogue, self.views, self._live_model)
 
     @property
     def model(self) -> Model:
@@ -100,10 +91,12 @@ class Collection:
 
         Here `image` and `sketch` also take a path or a Pillow image, and `video` a path.
         """
+        if query is not None and (fields or not isinstance(query, Query)):
+            raise InputError('Give either a Query or its fields by name: search(text="a dog").')
         query = query or Query.checked(with_files_read(fields))
-        answer = self._with_model(partial(search, self._scope, query=query))
+        answer = self._live_model.use(partial(search, self._scope, query=query))
         if self.views.damaged:
-            self._update_indexes_soon()
+            self._upkeep.start_if_due()
         return answer
 
     def index(
@@ -165,12 +158,11 @@ class Collection:
         delete: Iterable[str] = (),
     ) -> list[Item]:
         """Apply many changes, all or none. They are on disk and searchable on return."""
-        batch = batch or Batch.checked(
-            {"put": list(map(with_files_read, put)), "patch": patch, "delete": delete}
-        )
+        put = [with_files_read(item, to_keep=True) for item in put]
+        batch = batch or Batch.checked({"put": put, "patch": patch, "delete": delete})
         apply = partial(apply_batch, self.catalogue, batch=batch)
-        written = self._with_model(apply) if batch.put else apply(None)
-        self._update_indexes_soon()
+        written = self._live_model.use(apply) if batch.put else apply(None)
+        self._upkeep.start_if_due()
         return written
 
     def get(self, id: str) -> Item:
@@ -212,7 +204,7 @@ class Collection:
         """Groups of near-duplicate pictures, and of videos that share footage."""
         from crosslens.index.duplicate_search import find_duplicates  # Slow to import.
 
-        return self._with_model(partial(find_duplicates, self.views, progress=progress))
+        return self._live_model.use(partial(find_duplicates, self.views, progress=progress))
 
     def info(self) -> CollectionInfo:
         return describe(self.catalogue)
@@ -243,7 +235,7 @@ class Collection:
 
         if not 0 <= margin <= 100:
             raise InputError("The margin must lie between 0 and 100 points.")
-        data = read_data(Path(check).expanduser()) if check else None
+        data = read_data(as_path(check)) if check else None
         new = load_model(find_model(os.fspath(model), self._settings), self._settings)
         return refresh(self.catalogue, self._live_model, new, data, margin, force, progress)
 
@@ -257,30 +249,29 @@ class Collection:
         return report
 
     def backup(self, destination: PathLike) -> None:
-        maintenance.backup(self.catalogue, Path(destination))
+        maintenance.backup(self.catalogue, as_path(destination))
 
     def split(self, destination: PathLike, shards: int) -> None:
         """Copy the items into that many collections inside a new folder, for serving on Ray."""
         from crosslens.index.splitting import split
 
-        split(self.catalogue, self._live_model, Path(destination), shards)
+        split(self.catalogue, self._live_model, as_path(destination), shards)
 
     def compact(self) -> int:
         """Erase what deleted items left on disk, and return the bytes saved."""
         return maintenance.compact(self.catalogue, self._live_model)
 
-    def update_indexes(self, tolerance: int = 0) -> None:
+    def update_indexes(self) -> None:
         """Bring the FAISS files up to date now. Index runs and writes do so by themselves."""
-        maintenance.update_indexes(self.catalogue, self.views, self._live_model, tolerance)
+        maintenance.update_indexes(self.catalogue, self.views, self._live_model, tolerance=0)
 
     def warm_up(self) -> None:
         """Load now what the first query of each kind would otherwise wait for."""
         self.model.warm_up()
-        self._update_indexes_soon()
+        self._upkeep.start_if_due()
 
     def close(self) -> None:
-        if self._upkeep:
-            self._upkeep.join()
+        self._upkeep.wait()
         self.catalogue.close()
 
     def __enter__(self) -> Self:
@@ -294,25 +285,3 @@ class Collection:
         with self.views.read() as (db, view):
             view.generation.check_is_of(model)
             yield ShelfScope(db, view, query.target, query.filter)
-
-    def _with_model(self, use: Callable[[Model], Outcome]) -> Outcome:
-        """Again, if another model went live meanwhile."""
-        while True:
-            with suppress(ModelChangedError):
-                return use(self.model)
-
-    def _update_indexes_soon(self) -> None:
-        if self.catalogue.read_only:
-            return
-        with self.views.read() as (db, view):
-            stale = maintenance.stale_kinds(db, view, MAX_UNINDEXED)
-        with self._starting_upkeep:
-            if stale and not (self._upkeep and self._upkeep.is_alive()):
-                self._upkeep = threading.Thread(target=self._upkeep_job, name="crosslens-upkeep")
-                self._upkeep.start()
-
-    def _upkeep_job(self) -> None:
-        try:
-            self.update_indexes(MAX_UNINDEXED)
-        except CrosslensError as error:  # Search stays right without it, only slower.
-            log.warning("The index of %s was not updated. %s", self.name, error)

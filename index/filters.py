@@ -23,6 +23,10 @@ _OPPOSITES = {"ne": "eq", "nin": "in"}
 _OPERATORS = ("eq", "in", *_OPPOSITES, *_COMPARISONS, "prefix", "contains", "exists", "not")
 _LAST_CHARACTER = "\U0010ffff"
 
+# By Hoeffding's bound, a sample this large overstates a share by the margin once in ten million.
+_SAMPLE = np.random.default_rng(0).random(128)
+_SAMPLE_MARGIN = 0.25
+
 
 @dataclass(frozen=True)
 class _Sql:
@@ -87,6 +91,17 @@ class Filter:
     def among(self, items: Integers) -> Integers:
         start = _Sql("SELECT value AS item FROM json_each(?)", [json.dumps(items.tolist())])
         return self._passing(start, self._conditions)
+
+    def surely_passes(self, count: int) -> bool:
+        """Whether a sample shows that so many items pass, which is quicker than counting them."""
+        highest = scalar(self._db, "SELECT max(number) FROM items") or 1
+        if (share := count / highest + _SAMPLE_MARGIN) > 1:
+            return False
+        drawn = json.dumps((1 + _SAMPLE * highest).astype(int).tolist())
+        start = _Sql(
+            "SELECT number AS item FROM json_each(?) JOIN items ON number = value", [drawn]
+        )
+        return len(self._passing(start, self._conditions)) >= share * len(_SAMPLE)
 
     def following(self, number: int, limit: int) -> Integers:
         """The next items that pass, in order."""

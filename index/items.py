@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
+from pydantic_core import from_json
 
 from crosslens.corpus.errors import NotFoundError
 from crosslens.corpus.records import Metadata
@@ -96,26 +97,33 @@ def read_thumbnail(db: Connection, number: int, time: float | None) -> bytes:
     return jpeg
 
 
+def metadata_of(rows: list[Any]) -> list[Metadata]:
+    """Of rows that start with an item's two columns of it. One parse for all is the quickest."""
+    pairs = ",".join(f"[{row[0]},{row[1]}]" for row in rows)
+    return [merged(*pair) for pair in json.loads(f"[{pairs}]")]
+
+
 def _read(db: Connection, column: str, keys: Sequence[Any]) -> list[Item]:
     rows = db.execute(
-        f"""SELECT items.id, number, source_metadata, user_metadata, sources.name,
-            {LOOKS_OF_ITEM},
+        f"""SELECT source_metadata, user_metadata, items.id, number, sources.name, {LOOKS_OF_ITEM},
             (SELECT json_group_array(text) FROM (
                 SELECT text FROM parts JOIN contents ON contents.id = content
                 WHERE item = number AND kind = 'text' ORDER BY position))
         FROM items LEFT JOIN sources ON sources.id = source
         WHERE items.{column} IN (SELECT value FROM json_each(?)) ORDER BY number""",
         [json.dumps(list(keys))],
-    )
+    ).fetchall()
     return [
         Item(
             id=item_id,
             number=number,
-            metadata=merged(json.loads(from_source), json.loads(from_user)),
+            metadata=metadata,
             source=source,
             picture_version=version,
             is_video=kind == "video",
-            texts=json.loads(texts),
+            texts=from_json(texts),
         )
-        for item_id, number, from_source, from_user, source, version, kind, texts in rows
+        for metadata, (_, _, item_id, number, source, version, kind, texts) in zip(
+            metadata_of(rows), rows, strict=True
+        )
     ]

@@ -1,11 +1,17 @@
 """The model of a collection's live generation, whichever process last changed that."""
 
 import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
 
 from crosslens.index.catalogue import Catalogue
+from crosslens.index.generations import ModelChangedError
 from crosslens.models.loading import check_same_model, find_model, load_model
 from crosslens.models.model import Model
 from crosslens.models.settings import Settings
+
+Outcome = TypeVar("Outcome")
 
 
 class LiveModel:
@@ -24,3 +30,9 @@ class LiveModel:
                     live = self._named
                 self._model = load_model(live, self._settings, self._catalogue.folder)
             return self._model
+
+    def use(self, job: Callable[[Model], Outcome]) -> Outcome:
+        """Again, if another model went live meanwhile."""
+        while True:
+            with suppress(ModelChangedError):
+                return job(self())

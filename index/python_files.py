@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import sentence
@@ -14,22 +14,30 @@ PathLike = str | os.PathLike[str]
 PictureLike = PathLike | bytes | Image.Image
 
 
-def with_files_read(fields: dict[str, Any]) -> dict[str, Any]:
+def as_path(given: PathLike) -> Path:
+    return Path(given).expanduser()
+
+
+def with_files_read(fields: dict[str, Any], to_keep: bool = False) -> dict[str, Any]:
     named = fields.keys() & {"image", "sketch", "video"}
-    return fields | {name: _read(fields[name]) for name in named}
+    return fields | {name: _read(fields[name], to_keep) for name in named}
 
 
-def _read(picture: Any) -> Any:
-    if isinstance(picture, Image.Image):
-        picture.save(
-            output := io.BytesIO(),
-            "TIFF" if picture.mode in ("CMYK", "F", "I") else "PNG",
-            exif=picture.getexif(),
-        )
-        return output.getvalue()
-    if not isinstance(picture, str | os.PathLike):
-        return picture
+def _read(given: Any, to_keep: bool) -> Any:
     try:
-        return Path(picture).read_bytes()
+        if isinstance(given, Image.Image):
+            return _saved(given, to_keep)
+        return as_path(given).read_bytes() if isinstance(given, str | os.PathLike) else given
     except OSError as error:
-        raise InputError(f"Cannot read {picture}: {sentence(error)}") from None
+        raise InputError(f"Cannot read {given}: {sentence(error)}") from None
+
+
+def _saved(picture: Image.Image, to_keep: bool) -> bytes:
+    """Without loss. Compressing a photo takes seconds, which only one that is kept is worth."""
+    output, exif = io.BytesIO(), picture.getexif()
+    if picture.mode == "RGB" and not picture.has_transparency_data and not to_keep:
+        turn = ExifTags.Base.Orientation
+        picture.save(output, "TIFF", compression="raw", tiffinfo={turn: exif.get(turn, 1)})
+    else:
+        picture.save(output, "TIFF" if picture.mode in ("CMYK", "F", "I") else "PNG", exif=exif)
+    return output.getvalue()

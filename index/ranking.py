@@ -11,6 +11,7 @@ from crosslens.models.arrays import Vectors
 from crosslens.models.match_strength import RESULTS_JUDGED
 
 DUPLICATE_COSINE = 0.95
+_FEW_PAIRS = 40_000
 
 
 def next_page(scope: Scope, query: Query, cursor: Cursor, subject: Subject | None) -> Hits:
@@ -58,10 +59,16 @@ def _distinct(vectors: Vectors) -> Mask:
     kept, count = np.empty_like(vectors), 0
     for start in range(0, len(vectors), 256):
         block = vectors[start : start + 256]
-        repeats = (block @ kept[:count].T).max(axis=1, initial=0) >= DUPLICATE_COSINE
-        for offset, alike in enumerate(block @ block.T >= DUPLICATE_COSINE):
+        repeats = _cosines(block, kept[:count]).max(axis=1, initial=0) >= DUPLICATE_COSINE
+        for offset, alike in enumerate(_cosines(block, block) >= DUPLICATE_COSINE):
             if not repeats[offset]:
                 keep[start + offset], kept[count] = True, block[offset]
                 count += 1
                 repeats |= alike
     return keep
+
+
+def _cosines(rows: Vectors, columns: Vectors) -> Vectors:
+    """For a page's few, BLAS would wake threads that then spin for a tenth of a second."""
+    is_few = len(rows) * len(columns) <= _FEW_PAIRS
+    return np.vecdot(rows[:, None], columns) if is_few else rows @ columns.T

@@ -11,6 +11,9 @@ from crosslens.index.vectors import Integers
 from crosslens.models.arrays import Modality, Vectors
 from crosslens.models.model import Thumbnails
 
+Statistics = dict[str, Vectors]
+"""Those of `sketch_search.corpus_statistics`."""
+
 
 @dataclass(frozen=True)
 class Hits:
@@ -61,8 +64,7 @@ class Scope(Protocol):
     def size(self) -> int:
         """How many parts there are, before the filter. Known once it has ranked."""
 
-    def statistics(self) -> dict[str, Vectors]:
-        """Those of `sketch_search.corpus_statistics`."""
+    def statistics(self) -> Statistics: ...
 
     def rank(self, vector: Vectors, count: int) -> Hits:
         """It may give fewer than `count` and not be complete: then ask for more."""

@@ -50,8 +50,8 @@ def search(open_scope: OpenScope, model: Model, query: Query) -> Answer:
         results = scope.results(shown)
         if results and encoded and query.image and query.target == "video":
             [picture], top = encoded.thumbnails, results[0]
-            if picture and (time := scope.exact_time(top.number, cursor.vector, picture)):
-                top.time = time
+            time = scope.exact_time(top.number, cursor.vector, picture) if picture else None
+            top.time = top.time if time is None else time
         return Answer(
             results=results,
             next_cursor=next_cursor,

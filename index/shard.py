@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from crosslens.corpus.errors import CrosslensError, InputError
 from crosslens.index.catalogue import Kind
 from crosslens.index.collection import Collection
@@ -19,7 +21,7 @@ from crosslens.index.generations import ModelChangedError
 from crosslens.index.items import Item, Listing, Shown, existing_items, list_items
 from crosslens.index.query import Result
 from crosslens.index.reports import CollectionInfo
-from crosslens.index.scopes import Hits, Subject
+from crosslens.index.scopes import Hits, Statistics, Subject
 from crosslens.index.shelf_scope import ShelfScope
 from crosslens.index.sources import list_sources
 from crosslens.index.vectors import Integers
@@ -121,9 +123,12 @@ class Shard:
         with self._scope(within) as scope:
             return scope.exact_time(item // self._count, vector, jpeg)
 
-    def statistics(self, within: Within) -> dict[str, Vectors]:
+    def statistics(self, within: Within, known_mean: Vectors | None) -> Statistics | None:
+        """None if they are those that the caller has, since they take megabytes."""
         with self._scope(within) as scope:
-            return scope.statistics()
+            own = scope.statistics()
+        is_known = own and known_mean is not None and np.array_equal(own["mean"], known_mean)
+        return None if is_known else own
 
     def liked(self, within: Within, result_id: str, with_thumbnails: bool) -> Subject | None:
         with self._scope(within) as scope:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeVar
 from filelock import FileLock
 
 from crosslens.corpus.errors import BusyError, InputError
+from crosslens.index.catalogue import Kind
 from crosslens.index.fields import joined_summaries
 from crosslens.index.filters import FieldTypes
 from crosslens.index.generations import ModelChangedError
@@ -16,6 +17,7 @@ from crosslens.index.items import Item, ItemPage, Listing, in_order
 from crosslens.index.originals import Original
 from crosslens.index.query import Answer, Query
 from crosslens.index.reports import CollectionInfo
+from crosslens.index.scopes import Statistics
 from crosslens.index.search import search
 from crosslens.index.shard import ShardState, Within
 from crosslens.index.sharded_scope import Send, ShardedScope, ask
@@ -35,6 +37,7 @@ class ShardedCollection:
         self.name, self._shards, self._settings = name, shards, settings
         self._learning = threading.Lock()
         self._known: tuple[Model, tuple[str, ...], FieldTypes] | None = None
+        self._statistics: dict[Kind, Statistics] = {}
         self.uuid = self._learn()[1][0].partition(" ")[0]
 
     @property
@@ -50,7 +53,8 @@ class ShardedCollection:
         def attempt(model: Model, names: tuple[str, ...], fields: FieldTypes) -> Answer:
             def scope(model: Model, query: Query) -> AbstractContextManager[ShardedScope]:
                 within = Within(names, query.target, query.filter, fields)
-                return nullcontext(ShardedScope(self._shards, within, model.backbone.dimension))
+                width = model.backbone.dimension
+                return nullcontext(ShardedScope(self._shards, within, width, self._statistics))
 
             return search(scope, model, query)
 

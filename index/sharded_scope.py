@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from crosslens.corpus.errors import CrosslensError
+from crosslens.index.catalogue import Kind
 from crosslens.index.query import Result
-from crosslens.index.scopes import Hits, Subject, merged_hits
+from crosslens.index.scopes import Hits, Statistics, Subject, merged_hits
 from crosslens.index.shard import Ranked, Within
 from crosslens.index.vectors import Integers
 from crosslens.models.arrays import Vectors
@@ -30,26 +31,34 @@ def _outcomes(waiting: list[Callable[[], Any]]) -> list[Any]:
 
 
 class ShardedScope:
-    def __init__(self, shards: Sequence[Send], within: Within, dimension: int) -> None:
+    def __init__(
+        self, shards: Sequence[Send], within: Within, dimension: int, kept: dict[Kind, Statistics]
+    ) -> None:
+        """`kept` lasts from one query to the next."""
         self._shards, self._within, self._dimension = shards, within, dimension
         self.name = " ".join(within.names)
         self.newest_parts: tuple[int, ...] = ()
         self.size = 0
-        self._statistics: dict[str, Vectors] | None = None
+        self._kept = kept
+        self._statistics: Statistics | None = None
+        self._items: dict[int, int] = {}
         self._results: dict[int, Result] = {}
         self._vectors: dict[int, Vectors] = {}
 
-    def statistics(self) -> dict[str, Vectors]:
+    def statistics(self) -> Statistics:
         """The first shard's, which is a random sample of the whole."""
         if self._statistics is None:
-            [self._statistics] = ask(self._shards[:1], "statistics", self._within)
-        return self._statistics or {}
+            kept = self._kept.get(self._within.target, {})
+            [new] = ask(self._shards[:1], "statistics", self._within, kept.get("mean"))
+            self._statistics = self._kept[self._within.target] = kept if new is None else new
+        return self._statistics
 
     def rank(self, vector: Vectors, count: int) -> Hits:
         replies: list[Ranked] = ask(self._shards, "rank", self._within, vector, count)
         self.newest_parts = tuple(reply.newest_part for reply in replies)
         self.size = sum(reply.size for reply in replies)
         hits = merged_hits([reply.hits for reply in replies])
+        self._items.update(zip(hits.parts.tolist(), hits.items.tolist(), strict=True))
         certain = len(hits)
         for reply in replies:
             parts = reply.hits.parts.tolist()
@@ -61,6 +70,9 @@ class ShardedScope:
         return hits[:certain]
 
     def pinned(self, parts: Integers, scores: Vectors) -> Hits:
+        if all(part in self._items for part in parts.tolist()):  # As on every first page.
+            items = np.array([self._items[part] for part in parts.tolist()])
+            return merged_hits([Hits(parts, items, scores, complete=True)])
         return merged_hits(self._ask_owners("pinned", parts, lambda own: (parts[own], scores[own])))
 
     def vectors(self, parts: Integers) -> Vectors:

@@ -7,11 +7,10 @@ import numpy as np
 
 from crosslens.index.catalogue import MODALITY, Connection, Kind, scalar
 from crosslens.index.contents import fingerprint_of, thumbnails_of
-from crosslens.index.fields import merged
 from crosslens.index.filters import FieldTypes, Filter
-from crosslens.index.items import LOOKS_OF_ITEM
+from crosslens.index.items import LOOKS_OF_ITEM, metadata_of
 from crosslens.index.query import Result
-from crosslens.index.scopes import Hits, Subject
+from crosslens.index.scopes import Hits, Statistics, Subject
 from crosslens.index.shelves import EXACT_LIMIT, Ranking, Selection
 from crosslens.index.vectors import Integers
 from crosslens.index.views import View
@@ -37,7 +36,7 @@ class ShelfScope:
         self._filter = Filter(db, conditions, fields) if conditions else None
         self._selection = self._first_selection()
 
-    def statistics(self) -> dict[str, Vectors]:
+    def statistics(self) -> Statistics:
         arrays = self._shelf.index.arrays if self._shelf.index else {}
         return {name: arrays[name] for name in ("mean", "damping") if name in arrays}
 
@@ -89,23 +88,23 @@ class ShelfScope:
 
     def results(self, hits: Hits) -> list[Result]:
         rows = self._db.execute(
-            f"""SELECT wanted.key, items.id, number, source_metadata, user_metadata, text,
+            f"""SELECT source_metadata, user_metadata, wanted.key, items.id, number, text,
                 parts.position, parts.time, {LOOKS_OF_ITEM}
             FROM json_each(?) AS wanted CROSS JOIN parts ON parts.id = wanted.value
             JOIN items ON number = parts.item JOIN contents ON contents.id = parts.content
             ORDER BY wanted.key""",
             [json.dumps(hits.parts.tolist())],
-        )
+        ).fetchall()
         scores, results = hits.scores.tolist(), []
-        for place, item_id, number, from_source, from_user, text, position, time, *looks in rows:
-            version, kind = looks
+        for row, metadata in zip(rows, metadata_of(rows), strict=True):
+            place, item_id, number, text, position, time, version, kind = row[2:]
             is_caption = text is not None and kind is not None
             results.append(
                 Result(
                     id=f"{item_id}#{position}" if is_caption else item_id,
                     score=scores[place],
                     number=number,
-                    metadata=merged(json.loads(from_source), json.loads(from_user)),
+                    metadata=metadata,
                     picture_version=version,
                     is_video=kind == "video",
                     text=text,
@@ -122,10 +121,13 @@ class ShelfScope:
         )
 
     def _first_selection(self) -> Selection | None:
+        """None if too many items pass for exact search."""
         if not self._filter:
             return self._shelf.everything
         if selection := self._shelf.selections.get(self._filter.key):
             return selection
+        if self._filter.surely_passes(EXACT_LIMIT + 1):
+            return None
         items = self._filter.items(EXACT_LIMIT + 1)
         if len(items) > EXACT_LIMIT:
             return None

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from crosslens.index.index_descriptions import IndexDescription
 from crosslens.index.index_files import LoadedIndex
-from crosslens.index.vectors import Integers, VectorFile
+from crosslens.index.vectors import Integers, VectorFile, faiss_on_this_thread
 from crosslens.models.arrays import Vectors
 
 Mask = NDArray[np.bool_]
@@ -150,10 +150,5 @@ class Shelf:
 
 
 def _search(index: Any, query: Vectors, count: int, options: Any = None) -> Any:
-    """On this thread alone: idle OpenMP workers spin, and take a core from the next encoding."""
-    threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)
-    try:
+    with faiss_on_this_thread():
         return index.search(query[None], count, params=options)
-    finally:
-        faiss.omp_set_num_threads(threads)

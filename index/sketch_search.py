@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from crosslens.index.cursors import Cursor
-from crosslens.index.scopes import Scope
+from crosslens.index.scopes import Scope, Statistics
 from crosslens.index.shelves import Shelf
 from crosslens.index.vectors import VectorFile
 from crosslens.models.arrays import Vectors, times, unit
@@ -23,7 +23,7 @@ _SHRINKAGE_AT_FULL_SAMPLE = 3
 _EXPANSION = 1.0
 
 
-def corpus_statistics(backbone: VectorFile, shelf: Shelf) -> dict[str, Vectors]:
+def corpus_statistics(backbone: VectorFile, shelf: Shelf) -> Statistics:
     """The pictures' mean, and a map that damps the ways in which similar pictures differ."""
     rows = shelf.rows[shelf.alive]
     if len(rows) < _SMALLEST_CORPUS:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
@@ -27,6 +28,17 @@ def integers(db: Connection, sql: str, *parameters: Any) -> Integers:
     return np.fromiter(chain.from_iterable(db.execute(sql, parameters)), np.int64)
 
 
+@contextmanager
+def faiss_on_this_thread() -> Iterator[None]:
+    """Idle OpenMP workers spin, and take a core from the next encoding."""
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(threads)
+
+
 @dataclass(frozen=True)
 class VectorFile:
     """The first `rows` rows of a file. They never change, so readers need no lock."""
@@ -47,8 +59,8 @@ class VectorFile:
         return np.asarray(np.memmap(self.path, _HALF, "r", shape=(self.rows, self.dimension)))
 
     def read(self, rows: Integers) -> Vectors:
-        # FAISS widens float16 four times as fast as NumPy.
-        return _decoder(self.dimension).decode(self.mapped.take(rows, axis=0).view(np.uint8))
+        with faiss_on_this_thread():  # It widens float16 four times as fast as NumPy.
+            return _decoder(self.dimension).decode(self.mapped.take(rows, axis=0).view(np.uint8))
 
     def blocks(self, rows: Integers, size: int = 8192) -> Iterator[Vectors]:
         return (self.read(rows[start : start + size]) for start in range(0, len(rows), size))

@@ -5,13 +5,14 @@ They tune an index whose corpus has no captions, and show what an unrelated quer
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
 
 from filelock import FileLock
 from safetensors.numpy import load_file, save_file
 
 from crosslens.corpus.samples import sample_paths
-from crosslens.models.arrays import Vectors
+from crosslens.models.arrays import Modality, Vectors
 from crosslens.models.backbone import Backbone
 from crosslens.models.files import atomically
 
@@ -25,6 +26,11 @@ class GenericVectors:
     texts: Vectors
     scribbles: Vectors
     pictures: Vectors
+
+    @cached_property
+    def means(self) -> dict[Modality, Vectors]:
+        """What all inputs of a kind have in common."""
+        return {"text": self.texts.mean(axis=0), "image": self.pictures.mean(axis=0)}
 
 
 def generic_texts() -> list[str]:

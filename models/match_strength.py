@@ -38,8 +38,8 @@ def is_weak_match(
 ) -> bool:
     """All are backbone vectors. A bare one counts as a text or a picture, whichever is nearer."""
     if not modality:
-        as_text, as_picture = (query @ unit(_typical(model, each)) for each in ("text", "image"))
-        modality = "text" if as_text > as_picture else "image"
+        means = model.generic.means
+        modality = "text" if query @ unit(means["text"]) > query @ unit(means["image"]) else "image"
     threshold = weak_below(modality, target, corpus_size)
     return not len(best) or match_strength(model, modality, target, query, best) < threshold
 
@@ -52,12 +52,6 @@ def match_strength(
         unrelated = np.vecdot(pictures[:, None], model.generic.texts)
         deviations = (np.vecdot(best, query) - unrelated.mean(axis=1)) / unrelated.std(axis=1)
         return float(deviations.max())
-    is_sketch = modality == "sketch"
-    own = (
-        model.sketch_head(query[None])[0] if is_sketch else unit(query - _typical(model, modality))
-    )
-    return float(np.vecdot(unit(best - _typical(model, target)), own).max())
-
-
-def _typical(model: Model, modality: str) -> Vectors:
-    return (model.generic.texts if modality == "text" else model.generic.pictures).mean(axis=0)
+    means = model.generic.means
+    own = model.sketch_head(query) if modality == "sketch" else unit(query - means[modality])
+    return float(np.vecdot(unit(best - means[target]), own).max())

@@ -1,9 +1,10 @@
 """A model is a backbone plus heads. Heads move its vectors into the space that is searched."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -35,7 +36,7 @@ class Model:
         self.dimension += 2 if bundle and bundle.heads.has_anchors else 0
         shape = bundle and bundle.manifest.encoder
         self._encoder = PictureEncoder(shape, bundle.heads.tensors) if bundle and shape else None
-        self._loading: list[Future[Vectors]] = []
+        self._loading: dict[str, Future[Vectors]] = {}
         self.generic = generic_vectors(backbone)
         self.sketch_head = load_sketch_head(backbone.id, self.generic)
 
@@ -64,8 +65,9 @@ class Model:
         """What to search a `target` gallery with. A modality of None is a bare backbone vector."""
         if modality == "sketch":
             vectors = self.sketch_head(vectors)
-        blend = self._blend(modality, target)
-        if not (self.bundle and blend and modality):
+        if not self.bundle:
+            return vectors
+        if not (modality and (blend := self._blend(modality, target))):
             return np.pad(vectors, ((0, 0), (0, self.dimension - self.backbone.dimension)))
         aligned = self.bundle.heads.aligned(modality, vectors)
         latent = self._latent(modality, vectors, thumbnails)
@@ -118,17 +120,16 @@ class Model:
 
     def start_loading(self) -> None:
         """Load and run the towers in the background. OpenVINO does so without the GIL."""
-        if self._loading:
-            return
-        backbone, pool = self.backbone, ThreadPoolExecutor(2)
-        tokens = np.zeros(backbone.text_length, np.int64)
+        backbone = self.backbone
         blank = backbone.resize(Image.new("RGB", (8, 8)))
-        self._loading = [
-            pool.submit(backbone.text_tower.encode, [tokens]),
-            pool.submit(backbone.text_tower.encode_query, tokens),
-            pool.submit(backbone.image_tower.encode_query, blank),
-        ]
-        pool.shutdown(wait=False)
+        self.start_loading_text()
+        self._start("texts", backbone.text_tower.encode, [np.zeros(backbone.text_length, np.int64)])
+        self._start("picture", backbone.image_tower.encode_query, blank)
+
+    def start_loading_text(self) -> None:
+        """Only the tower for one text query, which takes as long to load as its tokenizer."""
+        tokens = np.zeros(self.backbone.text_length, np.int64)
+        self._start("text", self.backbone.text_tower.encode_query, tokens)
 
     def warm_up(self) -> None:
         """Return once no kind of query would wait for anything to load."""
@@ -138,7 +139,14 @@ class Model:
         if self._encoder:
             self._encoder([make_thumbnail(Image.new("RGB", (8, 8)))])
         self.backbone.load_tokenizer()  # Last, since it holds the GIL for a second.
-        for job in self._loading:
+        for job in self._loading.values():
             job.result()
         # Parsing a large vocabulary leaves 200 MB free, which glibc keeps unless asked.
         getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+
+    def _start(self, name: str, encode: Callable[[Any], Vectors], blank: object) -> None:
+        """Each on its own thread: a job in a queue could not start while the tokenizer loads."""
+        if name not in self._loading:
+            pool = ThreadPoolExecutor(1)
+            self._loading[name] = pool.submit(encode, blank)
+            pool.shutdown(wait=False)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from crosslens import Collection
+from crosslens.index.filters import Filter
 from support import all_pages, ids, unit_vectors, write_embeddings
 
 COUNT, CLUSTERS = 60_000, 200
@@ -61,6 +62,15 @@ def test_it_tunes_itself_on_every_kind_of_query(large):
 )
 def test_recall_holds_under_filters(large, wanted, passing):
     assert recall(large, passing, filter=wanted) >= 0.98
+
+
+def test_a_sample_vouches_only_for_filters_that_pass_enough(large):
+    large.delete(*(f"0-{row}" for row in range(1000)))
+    with large.catalogue.read() as db:
+        for wanted in ({"row": {"ne": 5}}, {"cluster": {"lt": 160}}):
+            assert Filter(db, wanted).surely_passes(20_001)
+        for low in range(0, 40_000, 1000):
+            assert not Filter(db, {"row": {"gte": low, "lt": low + 20_000}}).surely_passes(20_001)
 
 
 def test_deleted_items_never_return_and_pages_never_repeat(large):

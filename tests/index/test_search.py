@@ -3,10 +3,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
-from crosslens import Collection, InputError, NotFoundError
+from crosslens import Collection, InputError, NotFoundError, Query
 from crosslens.corpus.errors import CursorExpiredError
-from support import all_pages, ids, item_ids, picture, unit_vectors, write_embeddings, write_files
+from support import (
+    all_pages,
+    encoded,
+    ids,
+    item_ids,
+    picture,
+    unit_vectors,
+    write_embeddings,
+    write_files,
+)
 
 QUERY = unit_vectors(1, seed=5)[0].tolist()
 
@@ -159,3 +169,31 @@ def test_deleted_content_is_gone_from_answers_at_once_and_from_disk_after_compac
     assert collection.search(vector=QUERY, k=50) == before
     on_disk = b"".join(path.read_bytes() for path in collection.catalogue.folder.iterdir())
     assert not [trace for trace in (b"confidential", thumbnail[-80:], vector) if trace in on_disk]
+
+
+def test_a_pillow_picture_searches_as_its_file_would(collection, source):
+    collection.index(write_files(source, {f"{n}.png": n for n in range(5)}))
+    turned = picture(1).transpose(Image.Transpose.ROTATE_90)
+    turned.getexif()[ExifTags.Base.Orientation] = 6
+    for image in (picture(1), turned, picture(1).convert("RGBA")):
+        file = encoded(image, exif=image.getexif())
+        assert collection.search(image=image).results == collection.search(image=file).results
+        assert collection.search(image=image).results[0].score > 0.999
+    with pytest.raises(InputError, match="HSV"):
+        collection.search(image=picture(1).convert("HSV"))
+
+
+def test_fields_beside_a_query_are_refused_rather_than_ignored(collection):
+    for query, fields in ((Query(text="a"), {"k": 1}), ("a dog", {})):
+        with pytest.raises(InputError, match="either a Query or its fields"):
+            collection.search(query, **fields)
+
+
+def test_a_tilde_is_the_home_folder_in_every_path(collection, source, monkeypatch):
+    monkeypatch.setenv("HOME", str(write_files(source, {"a.png": 1})))
+    monkeypatch.chdir(source)
+    collection.put("a", image="~/a.png")
+    assert ids(collection.search(image="~/a.png")) == ["a"]
+    collection.backup("~/copy")
+    collection.split("~/parts", 1)
+    assert sorted(path.name for path in source.iterdir()) == ["a.png", "copy", "parts"]

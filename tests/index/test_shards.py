@@ -20,9 +20,11 @@ from support import crosslens, encoded, picture, write_files
 COUNT = 3
 
 
-def joined(parent):
+def joined(parent, heard=None):
     def send(shard, *call):
         outcome = pickle.dumps(shard.answer(*pickle.loads(pickle.dumps(call))))
+        if heard is not None:
+            heard.append((call[0], pickle.loads(outcome)))
         return partial(pickle.loads, outcome)
 
     shards = [partial(send, Shard(parent, index, COUNT)) for index in range(COUNT)]
@@ -76,6 +78,18 @@ def pages(collection, fields):
 )
 def test_pages_equal_those_of_one_collection(both, asked, options):
     assert pages(both[1], asked | options) == pages(both[0], asked | options)
+
+
+def test_first_pages_ask_no_more_than_they_must(both):
+    parts = joined(both[0].catalogue.folder.with_name("parts"), heard := [])
+    sketch = Query(sketch=[[[0, 9, 9, 0], [0, 0, 9, 5]]])
+    first = parts.search(sketch)
+    heard.clear()
+    assert parts.search(sketch) == first
+    assert [each for each in heard if each[0] != "rank"] == [("statistics", None)]
+    heard.clear()
+    parts.search(Query(text="a"))
+    assert [method for method, _ in heard] == ["rank"] * COUNT
 
 
 def test_items_and_descriptions_are_those_of_one_collection(both):
