@@ -34,6 +34,8 @@ def index(options: Namespace) -> None:
     if options.ray:
         require_ray()
     if not is_collection(folder):
+        if folder.is_dir() and is_collection(Path(source)):
+            raise InputError("The source comes first: crosslens index SOURCE COLLECTION.")
         source = check_first_run(
             source, folder, load_settings(model=options.model).model, **reading
         )
@@ -66,6 +68,7 @@ def _summarise(report: RunReport, options: Namespace) -> None:
         show(f"Unsupported: {name}")
     for reason, count in report.kept.items():
         show(f"Kept {counted(count, 'item')} whose files are missing: {reason}.")
+    hint = "" if options.list_unsupported else " (--list-unsupported names them)"
     counts = {
         "added": report.added,
         "updated": report.updated,
@@ -74,7 +77,7 @@ def _summarise(report: RunReport, options: Namespace) -> None:
         "unchanged": report.unchanged,
         "deleted earlier (--restore brings them back)": report.deleted_earlier,
         "skipped": len(report.skipped),
-        "unsupported (--list-unsupported names them)": len(report.unsupported),
+        f"unsupported{hint}": len(report.unsupported),
     }
     outcome = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     outcome = outcome or "no items"

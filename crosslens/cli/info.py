@@ -10,7 +10,7 @@ from crosslens.index.reports import describe
 
 
 def info(options: Namespace) -> None:
-    with closing(Catalogue(options.collection)) as catalogue:
+    with closing(Catalogue(options.collection.expanduser())) as catalogue:
         about = describe(catalogue)
     if options.json:
         return print(about.model_dump_json())

@@ -5,15 +5,14 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
 from importlib import import_module
 
 from crosslens.cli.parser import build_parser
 from crosslens.corpus.errors import CrosslensError
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    options = build_parser().parse_args(arguments)
+def main() -> None:
+    options = build_parser().parse_args(sys.argv[1:] or ["--help"])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("crosslens")

@@ -1,6 +1,6 @@
 """Every command and option. It imports nothing heavy, so that `--help` is instant."""
 
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,8 +18,26 @@ from crosslens.cli.training_parser import add_train
 
 
 class _Parser(ArgumentParser):
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """A command reports its own stray arguments, and so points to its own help."""
+        options, stray = super().parse_known_args(args, namespace)
+        if stray:
+            are_words = self.prog == "crosslens search" and not stray[0].startswith("-")
+            self.error(
+                f"unrecognized arguments: {' '.join(stray)}{'; words follow --text' * are_words}"
+            )
+        return options, []
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"crosslens: {message[0].upper()}{message[1:]} (see {self.prog} --help).\n")
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *given: Any, **more: Any) -> NoReturn:
+        from importlib.metadata import version  # It would add a third to `--help`.
+
+        print("crosslens", version("crosslens"))
+        parser.exit()
 
 
 def build_parser() -> ArgumentParser:
@@ -27,6 +45,7 @@ def build_parser() -> ArgumentParser:
         prog="crosslens", description="Search pictures by words, by picture or by drawing."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     everyday = (_index, _search, add_serve, _upkeep, _split, _preparation)
     for add in (*everyday, add_evaluate, add_train, _refresh):
         add(commands)

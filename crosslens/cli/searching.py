@@ -1,25 +1,22 @@
 """`crosslens search`."""
 
-import json
 import sys
 from argparse import Namespace
 
 from crosslens.cli.output import show
 from crosslens.corpus.errors import InputError
+from crosslens.corpus.json_text import parse_json
 from crosslens.index.collection import Collection
+from crosslens.index.python_files import with_files_read
 from crosslens.index.query import Query
 
 
 def search(options: Namespace) -> None:
-    fields = {name: getattr(options, name, None) for name in Query.model_fields}
-    try:
-        fields["filter"] = options.filter and json.loads(options.filter)
-    except ValueError as error:
-        raise InputError(f"The filter is not valid JSON: {error}.") from None
+    query = _query(options)
     with Collection(options.collection, model=options.model, runtime=options.runtime) as collection:
-        answer = collection.search(
-            **{name: each for name, each in fields.items() if each is not None}
-        )
+        if (query.text or query.avoid) and not query.cursor:
+            collection.model.start_loading_text()
+        answer = collection.search(query)
     if options.json:
         return print(answer.model_dump_json())
     for result in answer.results:
@@ -30,3 +27,14 @@ def search(options: Namespace) -> None:
         print("The text was longer than the model reads, and was cut.", file=sys.stderr)
     if answer.weak_match or not answer.results:
         print("Nothing matches well.", file=sys.stderr)
+
+
+def _query(options: Namespace) -> Query:
+    given = {name: each for name, each in vars(options).items() if each is not None}
+    fields = {name: given[name] for name in Query.model_fields if name in given}
+    if not fields.keys() & {"text", "image", "sketch", "video", "like"}:
+        raise InputError("Give one of --text, --image, --sketch, --video and --like.")
+    if "filter" in fields:
+        example = """A filter is JSON, such as '{"folder": "trips"}'; this one"""
+        fields["filter"] = parse_json(options.filter, example)
+    return Query.checked(with_files_read(fields))

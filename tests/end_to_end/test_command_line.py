@@ -1,6 +1,7 @@
 import json
 import subprocess
 import time
+from importlib.metadata import version
 
 import pytest
 
@@ -34,6 +35,11 @@ def test_index_search_and_info(source, tiny, tiny_folder):
     assert about["last_run"]["skipped"] == {"c.jpg": "The file is empty."}
 
 
+def test_the_bare_command_helps_and_knows_its_version():
+    assert crosslens().stdout == crosslens("--help").stdout
+    assert crosslens("--version").stdout == f"crosslens {version('crosslens')}\n"
+
+
 @pytest.mark.parametrize("arguments", ["--help", "info things"])
 def test_quick_commands_import_no_large_library(collection, tmp_path, monkeypatch, arguments):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
@@ -50,9 +56,11 @@ def test_quick_commands_import_no_large_library(collection, tmp_path, monkeypatc
         ("index empty new", "has no pictures"),
         ("index photos photos", "folder of its own"),
         ("index photos vectors", "neither a collection nor empty"),
+        ("index things photos", "The source comes first"),
         ("index photos new --model no-such-model", "could not be downloaded"),
         ("search photos --text a", "is not a collection"),
-        ("search things", "give one of"),
+        ("search things", "Give one of --text"),
+        ("search things dog", "words follow --text (see crosslens search --help)"),
         ("search things --text=", "empty"),
         ("search things --text a -k 0", "Bad k"),
         ("search things --text a -k x", "invalid int"),
