@@ -6,9 +6,9 @@ from contextlib import suppress
 from fastapi import HTTPException, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from crosslens.corpus.errors import InputError
 from crosslens.models.settings import Settings
 from crosslens.service.keys import Key, Keys
+from crosslens.service.listening import is_loopback
 from crosslens.service.paths import route_path
 from crosslens.service.problems import as_response
 
@@ -18,21 +18,6 @@ _OPEN_FOLDERS = ("/docs/", "/page/")
 _READING_POSTS = ("/knn-service", "/metadata", "/v1/embeddings")
 _READING_RESOURCES = ("search", "list")
 _NO_EMBEDDING = (b"cross-origin-resource-policy", b"same-origin")
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
-
-
-def check_safe_to_listen(settings: Settings) -> None:
-    closed = is_loopback(settings.host) or settings.reading_needs_key
-    if not (closed or settings.allow_unauthenticated):
-        raise InputError(
-            f"Listening on {settings.host} would open the pictures to the network: set "
-            "CROSSLENS_API_KEY, or pass --allow-unauthenticated."
-        )
 
 
 class Gate:

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import FastAPI
 from fastapi.middleware import Middleware
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
-from pydantic.json_schema import models_json_schema
 
 from crosslens.corpus.errors import InputError
 from crosslens.index.served import Served
@@ -22,12 +20,14 @@ from crosslens.service import (
     page_routes,
     problems,
     search_routes,
+    status_routes,
 )
 from crosslens.service.access import Gate
-from crosslens.service.bodies import DOCUMENTED, BodyLimits
+from crosslens.service.body_limits import BodyLimits
 from crosslens.service.context import Service
 from crosslens.service.keys import Keys
 from crosslens.service.monitoring import Monitor
+from crosslens.service.openapi import complete_openapi
 from crosslens.service.paths import Prefix
 
 _ROUTES = (
@@ -35,6 +35,7 @@ _ROUTES = (
     media_routes,
     item_routes,
     collection_routes,
+    status_routes,
     clip_retrieval_routes,
     openai_routes,
     page_routes,
@@ -63,7 +64,7 @@ def create_app(collections: Sequence[Served], settings: Settings | None = None) 
     app.state.service = service
     for routes in _ROUTES:
         app.include_router(routes.router)
-    _complete_openapi(app)
+    complete_openapi(app)
     return app
 
 
@@ -86,23 +87,3 @@ def _middleware(service: Service) -> list[Middleware]:
         Middleware(Gate, settings, Keys(settings, service.collections, public_secret)),
         Middleware(BodyLimits),
     ]
-
-
-def _complete_openapi(app: FastAPI) -> None:
-    """Add what FastAPI cannot see: the bodies that routes read themselves, and the key."""
-    generate = app.openapi
-
-    def openapi() -> dict[str, Any]:
-        if app.openapi_schema:
-            return app.openapi_schema
-        document = generate()
-        _, schemas = models_json_schema(
-            [(body, "validation") for body in DOCUMENTED],
-            ref_template="#/components/schemas/{model}",
-        )
-        document["components"]["schemas"] |= schemas["$defs"]
-        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        document["security"] = [{"key": []}, {}]
-        return document
-
-    app.openapi = openapi  # type: ignore[method-assign]

@@ -13,9 +13,10 @@ from crosslens.index import validation
 from crosslens.index.items import Item
 from crosslens.index.query import MAX_K, Query, Result
 from crosslens.index.served import Served
-from crosslens.service.bodies import documented_body, read_body
+from crosslens.service.bodies import read_body
 from crosslens.service.context import find_collection, json_response, opened_collections, service_of
 from crosslens.service.fetching import fetch_picture
+from crosslens.service.openapi import documented_body
 
 router = APIRouter(tags=["clip-retrieval"])
 
@@ -60,8 +61,8 @@ async def indices_list(request: Request) -> list[str]:
 @router.post("/knn-service", response_model=Rows, openapi_extra=_KNN)
 async def knn_service(request: Request) -> Response:
     """Results, best first. Each has `id`, which is the item's number, and `similarity`."""
-    fields, service = await read_body(request), service_of(request)
-    asked = await service.lanes.search.run(request, lambda: KnnQuery.checked(fields()))
+    parse, service = await read_body(request, KnnQuery), service_of(request)
+    asked = await service.lanes.search.run(request, parse)
     collection = _index(request, asked.indice_name)
 
     def search() -> Response:
@@ -80,10 +81,10 @@ async def knn_service(request: Request) -> Response:
 @router.post("/metadata", response_model=Rows, openapi_extra=_METADATA)
 async def metadata(request: Request) -> Response:
     """The columns of those of these results that still exist."""
-    fields = await read_body(request)
+    parse = await read_body(request, MetadataQuery)
 
     def read() -> Response:
-        asked = MetadataQuery.checked(fields())
+        asked = parse()
         collection = _index(request, asked.indice_name)
         rows = [
             {"id": item.number, "metadata": _columns(collection, item, place)}

@@ -1,14 +1,11 @@
-"""What the server holds, and how it is doing."""
+"""What the server holds."""
 
-from pathlib import PurePath
-
-from fastapi import APIRouter, HTTPException, Request, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from crosslens.index.duplicates import Duplicates
 from crosslens.index.reports import CollectionInfo
-from crosslens.service.context import InCollection, json_response, opened_collections, service_of
+from crosslens.service.context import InCollection, json_response, opened_collections, public_name
 from crosslens.service.lanes import stop_if_abandoned
 
 router = APIRouter(tags=["collections"])
@@ -20,11 +17,6 @@ class CollectionName(BaseModel):
 
 class Collections(BaseModel):
     collections: list[CollectionName]
-
-
-def public_name(model_name: str) -> str:
-    """The server's paths are none of a client's business."""
-    return PurePath(model_name).name if PurePath(model_name).is_absolute() else model_name
 
 
 @router.get("/v1/collections")
@@ -62,18 +54,3 @@ async def find_duplicates(context: InCollection) -> Response:
         return json_response(remembered[collection.name][1])
 
     return await context.lanes.duplicates.run(context.request, find)
-
-
-@router.get("/healthz")
-async def health() -> dict[str, str]:
-    """The server listens only once its models are warm, so any answer means full speed."""
-    return {"status": "ok"}
-
-
-@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-async def metrics(request: Request) -> Response:
-    """For Prometheus. They cover every collection, so the key must too."""
-    if request.state.key.collection is not None:
-        raise HTTPException(403, "Metrics need a key for every collection.")
-    text = generate_latest(service_of(request).metrics.registry)
-    return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,6 +1,7 @@
 """What routes need: the collections that a request's key opens, and links into them."""
 
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import Annotated
 from urllib.parse import quote
 
@@ -46,6 +47,11 @@ def find_collection(request: Request, name: str) -> Served:
         raise NotFoundError(f"There is no collection {name!r}; there is: {', '.join(collections)}.")
     request.state.collection = name  # For the log.
     return collections[name]
+
+
+def public_name(model_name: str) -> str:
+    """The server's paths are none of a client's business."""
+    return PurePath(model_name).name if PurePath(model_name).is_absolute() else model_name
 
 
 def json_response(content: str | bytes) -> Response:

@@ -8,8 +8,9 @@ from fastapi import APIRouter, Query, Request, Response
 from crosslens.corpus.json_text import parse_json
 from crosslens.index.batches import Batch, ItemContent, MetadataChange
 from crosslens.index.items import MAX_BATCH, Item, ItemPage, Listing
-from crosslens.service.bodies import documented_body, read_body
+from crosslens.service.bodies import read_body
 from crosslens.service.context import InCollection
+from crosslens.service.openapi import documented_body
 
 router = APIRouter(prefix="/v1/collections/{name}", tags=["items"])
 
@@ -45,10 +46,10 @@ async def list_items(
 @router.post("/list", response_model=ItemPage, openapi_extra=_LISTING)
 async def list_items_by_body(context: InCollection, request: Request) -> Response:
     """The same listing, with the filter kept out of the URL and so out of proxies' logs."""
-    fields = await read_body(request)
+    listing = await read_body(request, Listing)
 
     def read() -> Response:
-        page = context.collection.page(**dict(Listing.checked(fields())))
+        page = context.collection.page(**dict(listing()))
         return context.respond(page, page.items)
 
     return await context.lanes.search.run(request, read)
@@ -57,10 +58,10 @@ async def list_items_by_body(context: InCollection, request: Request) -> Respons
 @router.post("/items", response_model=ItemPage, openapi_extra=_BATCH)
 async def write_items(context: InCollection, request: Request) -> Response:
     """Put, patch and delete many items, all or none. Answers with those put or patched."""
-    fields = await read_body(request)
+    batch = await read_body(request, Batch)
 
     def write() -> Response:
-        page = ItemPage(items=context.collection.write(Batch.checked(fields())))
+        page = ItemPage(items=context.collection.write(batch()))
         return context.respond(page, page.items)
 
     return await context.lanes.batch.run(request, write)
@@ -75,9 +76,9 @@ async def get_item(context: InCollection, id: str) -> Response:
 @router.put("/items/{id:path}", response_model=Item, openapi_extra=_PUT)
 async def put_item(context: InCollection, id: str, request: Request) -> Response:
     """Add or replace an item. It is searchable when this returns."""
-    fields = await read_body(request)
+    content = await read_body(request, ItemContent)
     item = await context.lanes.write.run(
-        request, lambda: context.collection.put(id, **dict(ItemContent.checked(fields())))
+        request, lambda: context.collection.put(id, **dict(content()))
     )
     return context.respond(item, [item])
 
@@ -85,9 +86,9 @@ async def put_item(context: InCollection, id: str, request: Request) -> Response
 @router.patch("/items/{id:path}", response_model=Item, openapi_extra=_PATCH)
 async def patch_item(context: InCollection, id: str, request: Request) -> Response:
     """Set metadata fields. Index runs keep these edits."""
-    fields = await read_body(request)
+    change = await read_body(request, MetadataChange)
     item = await context.lanes.write.run(
-        request, lambda: context.collection.patch(id, MetadataChange.checked(fields()).metadata)
+        request, lambda: context.collection.patch(id, change().metadata)
     )
     return context.respond(item, [item])
 

@@ -5,7 +5,6 @@ nor a thumbnail behind a query. The event loop only moves bytes, which keeps /he
 """
 
 import asyncio
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from crosslens.index.stages import observer
+from crosslens.models.devices import usable_cores
 from crosslens.models.settings import Settings
 
 Given = TypeVar("Given")
@@ -63,11 +63,14 @@ class Lane:
                     return
 
         width = min(len(inputs), self._threads)
-        with self._admitted(request, width) as gone:
-            await asyncio.gather(*(work(gone) for _ in range(width)))
-        if failures:
-            raise failures[min(failures)]
-        return results
+        try:
+            with self._admitted(request, width) as gone:
+                await asyncio.gather(*(work(gone) for _ in range(width)))
+            if failures:
+                raise failures[min(failures)]
+            return results
+        finally:
+            failures.clear()  # Their tracebacks lead back here, and would keep the inputs alive.
 
     @contextmanager
     def _admitted(self, request: Request, places: int) -> Iterator[asyncio.Future[None]]:
@@ -102,7 +105,7 @@ async def _disconnection(request: Request) -> None:
 
 class Lanes:
     def __init__(self, settings: Settings) -> None:
-        cores, queue = settings.threads or os.cpu_count() or 1, settings.max_queue
+        cores, queue = settings.threads or usable_cores(), settings.max_queue
         # Enough to have the encoder's next batch ready while one runs.
         self.search = Lane("search", max(8, 2 * cores), queue)
         # One page of results asks for dozens of thumbnails at once.

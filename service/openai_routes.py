@@ -14,10 +14,10 @@ from crosslens.index import validation
 from crosslens.index.query import Query
 from crosslens.index.query_vectors import encode_query
 from crosslens.models.model import Model
-from crosslens.service.bodies import documented_body, read_body
-from crosslens.service.collection_routes import public_name
-from crosslens.service.context import json_response, opened_collections, service_of
+from crosslens.service.bodies import read_body
+from crosslens.service.context import json_response, opened_collections, public_name, service_of
 from crosslens.service.fetching import fetch_picture
+from crosslens.service.openapi import documented_body
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"])
 
@@ -75,10 +75,10 @@ async def list_models(request: Request) -> dict[str, Any]:
 @router.post("/embeddings", response_model=Embeddings, openapi_extra=_BODY)
 async def embeddings(request: Request) -> Response:
     """The backbone's unit vectors, which a search takes as `vector`."""
-    fields, service = await read_body(request), service_of(request)
+    parse, service = await read_body(request, EmbeddingsQuery), service_of(request)
 
     def prepare() -> tuple[EmbeddingsQuery, Model]:
-        asked = EmbeddingsQuery.checked(fields())
+        asked = parse()
         model = _chosen(_models(request), asked.model)
         if (asked.dimensions or 0) > model.backbone.dimension:
             raise InputError(f"The model's vectors have {model.backbone.dimension} dimensions.")

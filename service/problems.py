@@ -32,6 +32,8 @@ _HEADERS = {
     429: {"Retry-After": "1"},
     503: {"Retry-After": "5"},
 }
+# The router's own errors are two words long.
+_UNROUTED = {404: "There is no such route", 405: "This route takes another method"}
 _LONGEST_SENTENCE = 4000
 _OPENAI_PATHS = ("/v1/embeddings", "/v1/models")
 
@@ -48,6 +50,8 @@ def as_response(scope: Scope, error: Exception) -> JSONResponse:
     headers: dict[str, str] = {}
     if isinstance(error, HTTPException):
         status, sentence, headers = error.status_code, error.detail, dict(error.headers or {})
+        if status in _UNROUTED:
+            sentence = f"{_UNROUTED[status]}; {scope['root_path']}/docs lists the routes."
     elif isinstance(error, RequestValidationError):
         status, sentence = 422, explain(error.errors())
     else:

@@ -16,9 +16,10 @@ from crosslens.corpus.errors import BusyError, CrosslensError, InputError
 from crosslens.index.shard import Shard, shard_folder
 from crosslens.index.sharded import ShardedCollection
 from crosslens.index.sharded_scope import ask
+from crosslens.models.devices import wants_cpu
 from crosslens.models.settings import Settings, load_settings
 from crosslens.service.app import create_app
-from crosslens.service.server import announce, bind
+from crosslens.service.listening import announce, bind
 
 _APPLICATION = "crosslens"
 _SHARD_SECONDS = 30
@@ -72,14 +73,8 @@ def serve_shards(parents: Sequence[tuple[Path, int]], settings: Settings, replic
     """Each folder comes with its count of shards. Call it inside `cluster.connect`."""
     if len({parent.name for parent, _ in parents}) < len(parents):
         raise InputError("Two collections have one name; rename one's folder.")
-    resources = ray.cluster_resources()
-    has_gpu = bool(resources.get("GPU")) and settings.device != "cpu"
-    cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-    fitting = (n for n in range(_MOST_THREADS, 1, -1) if _room(cores, n) >= replicas)
-    threads = settings.threads or next(fitting, 1)
-    room = resources["GPU"] if has_gpu else _room(cores, threads)
-    if replicas > room:  # Ray would wait for more machines, in silence.
-        raise InputError(f"The cluster has room for {room:.0f} replicas, not {replicas}.")
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    needs = replica_needs(nodes, settings, replicas)
     with bind(settings) as listener:  # Ray would try a taken port for minutes.
         port = listener.getsockname()[1]
     actors = {parent.name: _start_shards(parent, count) for parent, count in parents}
@@ -90,25 +85,38 @@ def serve_shards(parents: Sequence[tuple[Path, int]], settings: Settings, replic
     encoder = serve.deployment(
         serve.ingress()(Encoder),
         num_replicas=replicas,
-        ray_actor_options={"num_cpus": threads, "num_gpus": int(has_gpu)},
+        ray_actor_options=needs,
         max_ongoing_requests=8 * settings.max_queue + 64,  # The app sheds load by itself.
         health_check_period_s=2,
         logging_config=_QUIET,
     )
     given = settings.model_dump(exclude_unset=True, exclude={"cache"})
+    given["threads"] = needs["num_cpus"]
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
     serve.start("HeadOnly", {"host": settings.host, "port": port}, logging_config=_QUIET)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
-        serve.run(encoder.bind(actors, given | {"threads": threads}), name=_APPLICATION)
+        serve.run(encoder.bind(actors, given), name=_APPLICATION)
         announce(actors, settings, port)
         signal.pause()
     finally:
         serve.delete(_APPLICATION)
 
 
-def _room(cores: list[int], threads: int) -> int:
-    return sum(each // threads for each in cores)
+def replica_needs(
+    nodes: list[dict[str, float]], settings: Settings, replicas: int
+) -> dict[str, int]:
+    """Ray's options for each replica. `nodes` are each node's resources."""
+
+    def room_for(threads: int) -> int:
+        return sum(int(node.get("CPU", 0)) // threads for node in nodes)
+
+    gpus = 0 if wants_cpu(settings) else sum(int(node.get("GPU", 0)) for node in nodes)
+    fitting = (n for n in range(_MOST_THREADS, 1, -1) if room_for(n) >= replicas)
+    threads = settings.threads or next(fitting, 1)
+    if replicas > (room := gpus or room_for(threads)):  # Ray would wait for more, in silence.
+        raise InputError(f"The cluster has room for {room} replicas, not {replicas}.")
+    return {"num_cpus": threads, "num_gpus": min(gpus, 1)}
 
 
 def _start_shards(parent: Path, count: int) -> dict[str, Any]:

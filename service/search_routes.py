@@ -11,8 +11,9 @@ from crosslens.corpus.errors import InputError, NotFoundError
 from crosslens.index import validation
 from crosslens.index.items import MAX_BATCH
 from crosslens.index.query import Answer, Query
-from crosslens.service.bodies import documented_body, from_pairs, read_body
+from crosslens.service.bodies import from_pairs, read_body
 from crosslens.service.context import Context, InCollection, json_response
+from crosslens.service.openapi import documented_body
 
 router = APIRouter(prefix="/v1/collections/{name}/search", tags=["search"])
 
@@ -56,20 +57,20 @@ def _documented_parameters() -> dict[str, Any]:
 @router.post("", response_model=Answer, openapi_extra=_ONE)
 async def search(context: InCollection, request: Request) -> Response:
     """Search by text, picture, sketch, clip, id or vector. Files are base64, or multipart."""
-    return await _search(context, await read_body(request))
+    return await _search(context, await read_body(request, Query))
 
 
 @router.get("", response_model=Answer, openapi_extra=_documented_parameters())
 async def search_by_url(context: InCollection, request: Request) -> Response:
     """The same search, with its fields in the URL."""
-    return await _search(context, partial(from_pairs, request.query_params.multi_items()))
+    return await _search(context, partial(from_pairs, request.query_params.multi_items(), Query))
 
 
 @router.post("/batch", response_model=Answers, openapi_extra=_MANY)
 async def search_many(context: InCollection, request: Request) -> Response:
     """An answer for each query, in order. They share the encoder's batches."""
-    fields, lanes = await read_body(request), context.lanes
-    queries = (await lanes.search.run(request, lambda: Queries.checked(fields()))).queries
+    parse, lanes = await read_body(request, Queries), context.lanes
+    queries = (await lanes.search.run(request, parse)).queries
     lane = lanes.clip if any(query.video for query in queries) else lanes.search
 
     def answer(number: int) -> str:
@@ -82,9 +83,9 @@ async def search_many(context: InCollection, request: Request) -> Response:
     return json_response(f'{{"answers":[{",".join(answers)}]}}')
 
 
-async def _search(context: Context, fields: Callable[[], Any]) -> Response:
+async def _search(context: Context, parse: Callable[[], Query]) -> Response:
     def answer_unless_slow() -> str | Query:
-        query = Query.checked(fields())
+        query = parse()
         return query if query.video else _answer(context, query)
 
     outcome = await context.lanes.search.run(context.request, answer_unless_slow)

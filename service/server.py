@@ -1,23 +1,18 @@
 """Run the app in uvicorn until a signal says to stop."""
 
-import logging
 import signal
 import socket
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from crosslens.corpus.errors import InputError
-from crosslens.corpus.records import sentence
 from crosslens.index.collection import Collection
 from crosslens.models.settings import Settings
-from crosslens.service.access import check_safe_to_listen
 from crosslens.service.app import create_app
+from crosslens.service.listening import announce, listen
 from crosslens.service.logs import log_as_json
-
-log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 60
 MAX_HEADER_BYTES = 1 << 20
@@ -43,8 +38,7 @@ class _BoundedHeaders(HttpToolsProtocol):
         super().on_body(body)
 
 
-def serve(collections: Sequence[Collection], settings: Settings) -> None:
-    check_safe_to_listen(settings)
+def serve(collections: Sequence[Collection], settings: Settings, listener: socket.socket) -> None:
     config = uvicorn.Config(
         create_app(collections, settings),
         http=_BoundedHeaders,
@@ -54,31 +48,11 @@ def serve(collections: Sequence[Collection], settings: Settings) -> None:
         log_level="warning",
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
-    with bind(settings) as listener:
-        for collection in collections:
-            collection.warm_up()
-        listener.listen()
-        # uvicorn drains, and then raises the signal again.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        announce([each.name for each in collections], settings, listener.getsockname()[1])
-        log_as_json()
-        uvicorn.Server(config).run([listener])
-
-
-def announce(names: Iterable[str], settings: Settings, port: int) -> None:
-    host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    log.info("Serving %s at http://%s:%d%s/", ", ".join(names), host, port, settings.root_path)
-
-
-def bind(settings: Settings) -> socket.socket:
-    """Take the port before the models load, so that a taken one is reported at once."""
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    try:
-        listener.bind((settings.host, settings.port))
-    except OSError as error:
-        listener.close()
-        where = f"{settings.host}, port {settings.port}"
-        raise InputError(f"Cannot listen on {where}: {sentence(error)}") from None
-    return listener
+    for collection in collections:
+        collection.warm_up()
+    listen(listener, settings)
+    # uvicorn drains, and then raises the signal again.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    announce([each.name for each in collections], settings, listener.getsockname()[1])
+    log_as_json()
+    uvicorn.Server(config).run([listener])

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from crosslens.corpus.errors import InputError
 from crosslens.index.collection import Collection
 from crosslens.models.settings import Settings, load_settings
+from crosslens.service.listening import bind, check_safe_to_listen
 
 
 def serve(options: Namespace) -> None:
@@ -13,7 +14,7 @@ def serve(options: Namespace) -> None:
     settings = load_settings(**{name: getattr(options, name) for name in named})
     if options.ray:
         return _serve_on_ray(options, settings)
-    with ExitStack() as stack:
+    with bind(settings) as listener, ExitStack() as stack:
         collections = [
             stack.enter_context(Collection(folder, model=options.model, runtime=options.runtime))
             for folder in options.collection
@@ -22,13 +23,12 @@ def serve(options: Namespace) -> None:
             collection.model.start_loading()
         from crosslens.service import server  # FastAPI is imported while the towers load.
 
-        server.serve(collections, settings)
+        server.serve(collections, settings, listener)
 
 
 def _serve_on_ray(options: Namespace, settings: Settings) -> None:
     from crosslens.index.cluster import connect
     from crosslens.index.splitting import count_shards
-    from crosslens.service.access import check_safe_to_listen
 
     check_safe_to_listen(settings)
     if options.replicas < 1:

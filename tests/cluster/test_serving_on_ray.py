@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 from cluster.harness import attempts_to_leave, kill_tree, listening_addresses, loopback_only
-from crosslens import Collection
+from crosslens import Collection, InputError
+from crosslens.models.settings import load_settings
 from made_bundles import write_bundle
 from support import crosslens, eventually, ids, server, write_files
 
@@ -59,6 +60,17 @@ def test_it_answers_as_one_collection_and_outlives_its_processes(whole, two_node
         eventually(lambda: len(two_nodes.workers("Encoder")) == 2, 120)
         eventually(found, 120)
     assert attempts_to_leave() == 0
+
+
+def test_a_replica_takes_a_gpu_unless_a_runtime_or_the_cpu_is_named():
+    from crosslens.service.ray_serving import replica_needs
+
+    nodes = [{"CPU": 8.0, "GPU": 2.0}, {"CPU": 3.0}]
+    assert replica_needs(nodes, load_settings(), 2) == {"num_cpus": 4, "num_gpus": 1}
+    for settings in (load_settings(runtime="openvino"), load_settings(device="cpu")):
+        assert replica_needs(nodes, settings, 3) == {"num_cpus": 3, "num_gpus": 0}
+    with pytest.raises(InputError, match="room for 2 replicas"):
+        replica_needs(nodes, load_settings(), 3)
 
 
 def test_a_missing_shard_stops_a_local_cluster_from_serving(whole, tmp_path):

@@ -1,12 +1,15 @@
 """Input that is too large, overload, and stopping."""
 
 import asyncio
+import gc
 import json
 import os
 import resource
+import select
 import socket
 import sqlite3
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, contextmanager, suppress
 
@@ -15,7 +18,8 @@ import psutil
 import pytest
 from PIL import Image
 
-from crosslens.service import bodies
+from crosslens import InputError
+from crosslens.service import body_limits
 from support import encoded, eventually, in_base64, in_process, server
 
 BASE = "/v1/collections/things"
@@ -121,6 +125,36 @@ def test_uploads_together_are_bounded_and_leave_room_for_queries(capped):
         assert capped.post(SEARCH, **large).is_success
 
 
+def test_a_body_counts_for_the_memory_of_its_values(capped):
+    """These 14 MB would be parsed into over 512."""
+    with ExitStack() as stack:
+        batches = [
+            stack.enter_context(begun(capped, f"POST {SEARCH}/batch", 3 * MIB)) for _ in range(5)
+        ]
+        for batch in batches:
+            batch.sendall(b"[]," * 950_000)
+        refused, _, _ = select.select(batches, [], [], 60)
+        assert refused[0].recv(1000).startswith(b"HTTP/1.1 429")
+        assert capped.post(SEARCH, json={"image": in_base64(0)}).is_success
+
+
+def test_a_failed_batch_is_freed_without_waiting_for_the_garbage_collector(collection, monkeypatch):
+    queries = []
+
+    def refuse(query):
+        queries.append(weakref.ref(query))
+        raise InputError("No.")
+
+    monkeypatch.setattr(collection, "search", refuse)
+    gc.disable()
+    try:
+        batch = {"queries": [{"text": "a"}] * 20}
+        assert in_process(collection).post(f"{SEARCH}/batch", json=batch).status_code == 422
+        eventually(lambda: not any(query() for query in queries), 5)
+    finally:
+        gc.enable()
+
+
 @contextmanager
 def writes_held_up(folder):
     """As by a long index run in another process."""
@@ -190,5 +224,5 @@ def test_a_body_that_stops_arriving_is_given_up(collection, monkeypatch):
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
             return await client.post(SEARCH, content=stalling())
 
-    monkeypatch.setattr(bodies, "MAX_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(body_limits, "MAX_PAUSE_SECONDS", 0.05)
     assert asyncio.run(post()).status_code == 408

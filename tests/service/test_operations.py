@@ -13,7 +13,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import support
-from crosslens import Collection
+from crosslens import Collection, InputError
+from crosslens.models.settings import load_settings
+from crosslens.service.listening import bind, listen
 from crosslens.service.logs import JsonLines
 from support import eventually, in_base64, in_process, server
 
@@ -76,6 +78,20 @@ def test_a_log_that_nobody_reads_does_not_stall_the_server(sixty):
         finally:
             process.terminate()
         assert process.wait(60) == 0
+
+
+def test_an_unknown_route_or_method_points_to_the_reference(collection):
+    client = in_process(collection, root_path="/find")
+    for response, status in ((client.get("/search"), 404), (client.put(SEARCH), 405)):
+        assert (response.status_code, "/find/docs" in response.json()["detail"]) == (status, True)
+
+
+def test_of_two_servers_that_start_together_on_one_port_the_second_says_so():
+    with bind(load_settings(port=0)) as first:
+        settings = load_settings(port=first.getsockname()[1])
+        with bind(settings) as second, pytest.raises(InputError, match=r"in use.*--port"):
+            listen(first, settings)
+            listen(second, settings)
 
 
 def test_a_fault_of_ours_is_a_500_that_names_its_log_entry(collection, monkeypatch):
