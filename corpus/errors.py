@@ -9,6 +9,10 @@ class InputError(CrosslensError, ValueError):
     """A file, query or setting that cannot be used as given."""
 
 
+class NotAPictureError(InputError):
+    """A file in none of the picture formats."""
+
+
 class NotFoundError(CrosslensError, LookupError):
     """A collection, source or item that does not exist."""
 

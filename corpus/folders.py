@@ -3,7 +3,7 @@
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from crosslens.corpus.delimited import NotATableError
@@ -104,8 +104,8 @@ class _Pictures:
         return self._grouped(lambda name: _folded(posixpath.basename(name)))
 
     @cached_property
-    def _by_folder(self) -> dict[str, list[Record]]:
-        return self._grouped(posixpath.dirname)
+    def _folders(self) -> set[str]:
+        return {name.rpartition("/")[0] for name in self.records}
 
     def _grouped(self, key: Callable[[str], str]) -> dict[str, list[Record]]:
         groups = defaultdict(list)
@@ -124,13 +124,16 @@ class _Pictures:
         if rows and not pairs:
             raise InputError(f"{table.name} has no file_name column.")
         texts: dict[str, list[str]] = defaultdict(list)
+        stays_here = self._has_own_pictures(table, (name for name, _ in pairs))
         for written, row in pairs:
-            matches = self._find(written, table)
+            matches = self._find(written, table, stays_here)
             if len(matches) == 1:
                 texts[matches[0].id] += row.texts
                 matches[0].metadata.update(row.metadata)
             else:
-                problem = "several pictures match" if matches else "the source has no such picture"
+                problem = "several pictures match" if matches else "there is no such picture"
+                if stays_here and not matches and "/" not in written:
+                    problem += " in that table's folder"
                 findings.skipped[written] = f"{table.name} names it, but {problem}."
         for name, captions in texts.items():
             self.records[name].texts += tuple(captions)
@@ -142,16 +145,21 @@ class _Pictures:
         for record in own or self.records.values():
             record.annotations_unknown = True
 
-    def _find(self, written: str, table: File) -> list[Record]:
+    def _has_own_pictures(self, table: File, names: Iterable[str]) -> bool:
+        """If so, a bare name never means another folder's. A logo at the top does not count."""
+        if own := posixpath.dirname(table.name):
+            return own in self._folders
+        bare = (name for name in names if "/" not in name)
+        return "" in self._folders and any(_folded(name) in self._by_folded_path for name in bare)
+
+    def _find(self, written: str, table: File, stays_here: bool) -> list[Record]:
         name = written.replace("\\", "/")
         own = posixpath.dirname(table.name)
-        # Beside a table that has pictures of its own, a bare name never means another folder's.
-        has_own_pictures = own in self._by_folder
         if name.startswith(("/", SCHEME)):
             root = posixpath.normpath(table.path).removesuffix(table.name)
             paths = [posixpath.normpath(name).removeprefix(root)]
         else:
-            folders = [own] if has_own_pictures and "/" not in name else [own, ""]
+            folders = [own] if stays_here and "/" not in name else [own, ""]
             paths = [posixpath.normpath(posixpath.join(folder, name)) for folder in folders]
         for path in paths:
             if path in self.records:
@@ -159,4 +167,4 @@ class _Pictures:
             if matches := self._by_folded_path.get(_folded(path)):
                 return matches
         # COCO and Flickr give bare names, and keep the pictures in a folder of their own.
-        return [] if has_own_pictures else self._by_folded_name.get(_folded(name), [])
+        return [] if stays_here else self._by_folded_name.get(_folded(name), [])

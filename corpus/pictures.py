@@ -12,7 +12,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps, ImageStat, UnidentifiedImageError
 
-from crosslens.corpus.errors import InputError
+from crosslens.corpus.errors import InputError, NotAPictureError
 
 MAX_PIXELS = 300_000_000
 MAX_SIDE = 1_000_000
@@ -52,7 +52,7 @@ def decode_picture(data: bytes, side: int = WORKING_SIDE, background: str = "whi
     except InputError:
         raise
     except UnidentifiedImageError:
-        raise InputError(
+        raise NotAPictureError(
             "The file is not a JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC picture."
         ) from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):

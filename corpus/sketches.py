@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
-from crosslens.corpus.errors import InputError
+from crosslens.corpus.errors import InputError, NotAPictureError
 from crosslens.corpus.lines import Mask, bounds, find_lines
 from crosslens.corpus.pictures import decode_picture
 from crosslens.corpus.strokes import Strokes, parse_strokes
@@ -37,7 +37,10 @@ def read_sketch(sketch: bytes | Strokes) -> Image.Image:
         return draw_strokes(sketch)
     if (text := sketch.removeprefix(codecs.BOM_UTF8).lstrip())[:1] in (b"[", b"{"):
         return draw_strokes(parse_strokes(text))
-    pixels = decode_picture(sketch, _READ_SIDE).pixels
+    try:
+        pixels = decode_picture(sketch, _READ_SIDE).pixels
+    except NotAPictureError as error:
+        raise InputError(f"{str(error).rstrip('.')}, or strokes as plain JSON.") from None
     if np.asarray(pixels).min() > 230:  # White lines on transparency show only against black.
         pixels = decode_picture(sketch, _READ_SIDE, "black").pixels
     pixels.thumbnail((2 * _READ_SIDE, 2 * _READ_SIDE))

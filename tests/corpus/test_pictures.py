@@ -93,6 +93,18 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
     assert int(peak) / 1024 < megabytes
 
 
+@pytest.mark.parametrize(("thumbnail", "decoded"), [(100, (128, 96)), (120, (120, 90))])
+def test_a_heics_own_thumbnail_is_used_only_if_it_is_large_enough(thumbnail, decoded):
+    upright, exif = picture(1, (128, 96)), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    data = encoded(
+        upright.transpose(STORED_AS[6]), "HEIF", exif=exif.tobytes(), thumbnails=[thumbnail]
+    )
+    found = decode_picture(data, side=80)
+    assert found.pixels.size == decoded and found.facts["width"] == 128
+    assert np.abs(np.asarray(found.pixels, int) - np.asarray(upright.resize(decoded))).mean() < 8
+
+
 def test_the_position_stays_out_of_facts_and_thumbnails():
     exif = Image.Exif()
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2021:03:04 05:06:07"

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from benchmarks.sketch_forms import FORMS
 from crosslens import InputError
-from crosslens.corpus.sketches import draw_strokes, read_sketch
+from crosslens.corpus.sketches import _coverage, draw_strokes, read_sketch
 from support import encoded
 
 HOUSE = [
@@ -35,6 +35,18 @@ def test_every_form_of_a_sketch_is_redrawn_like_its_strokes(form):
 def test_strokes_may_use_any_coordinates(scale, shift):
     moved = [(np.array(stroke) * scale + shift).tolist() for stroke in HOUSE]
     assert farthest_apart(read_sketch(moved), draw_strokes(HOUSE)) < 2
+
+
+def test_a_file_of_neither_kind_is_told_both():
+    with pytest.raises(InputError, match=r"not a JPEG.*or strokes as plain JSON"):
+        read_sketch(b"// A house\n" + json.dumps(HOUSE).encode())
+
+
+def test_the_pen_equals_a_distance_transform():
+    lines = np.pad(np.random.default_rng(0).random((272, 272)) < 0.03, 8)
+    for radius in (0.6, 5 / 3, 2.5):
+        expected = np.clip(radius + 0.5 - ndimage.distance_transform_edt(~lines), 0, 1)
+        assert np.allclose(_coverage(lines, radius), expected)
 
 
 def test_quick_draw_records_with_times_are_read():

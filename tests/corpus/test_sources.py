@@ -133,6 +133,15 @@ def test_unknown_column_names_still_make_a_header(source):
     assert (record.texts, record.metadata["year"], record.metadata["stars"]) == ((), 2020, 5)
 
 
+def test_bare_names_reach_into_folders_unless_they_name_pictures_beside_the_table(source):
+    table = "file_name,caption\nimg_1.jpg,a beach\n"
+    write_files(source, {"logo.png": 1, "2023/IMG_1.JPG": 2, "captions.csv": table})
+    assert captions(source) == {"logo.png": [], "2023/IMG_1.JPG": ["a beach"]}
+    write_files(source, {"captions.csv": table + "logo.png,a logo"})
+    assert captions(source) == {"logo.png": ["a logo"], "2023/IMG_1.JPG": []}
+    assert "in that table's folder" in read(source)[1].skipped["img_1.jpg"]
+
+
 def test_a_subfolders_table_never_captions_a_namesake_elsewhere(source):
     write_files(source, {"1.jpg": 1, "b/2.jpg": 2, "b/captions.tsv": "1.jpg\twrong\n2.jpg\tright"})
     assert captions(source) == {"1.jpg": [], "b/2.jpg": ["right"]}
