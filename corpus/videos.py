@@ -21,6 +21,8 @@ from crosslens.corpus.video_files import open_container, survey
 from crosslens.corpus.video_limits import MAX_SECONDS
 
 _WIDEST = 4
+_MOST_THREADS = 4
+"""Each holds frames of its own, and several videos are read at once."""
 _COSTLY_PIXELS = 640 * 360
 _LONGEST_SKIP_SECONDS = 0.25
 
@@ -28,8 +30,8 @@ _LONGEST_SKIP_SECONDS = 0.25
 class Video:
     """Frames are upright RGB, with square pixels. Times are in seconds from the file's start."""
 
-    def __init__(self, file: BinaryIO, side: int, max_seconds: float) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, side: int, max_seconds: float, threads: int) -> None:
+        self._file, self._threads = file, min(threads, _MOST_THREADS)
         size_bytes = file.seek(0, io.SEEK_END)
         if not size_bytes:
             raise InputError("The file is empty.")
@@ -90,8 +92,9 @@ class Video:
     def _decode(self, may_skip: bool) -> Iterator[tuple[float, av.VideoFrame]]:
         """Frames in order of time. Those that no other frame depends on may be left out."""
         with open_container(self._file) as (container, stream):
-            stream.codec_context.thread_count = 1  # The other cores have frames to embed.
             is_costly = stream.width * stream.height > _COSTLY_PIXELS
+            stream.thread_type = "AUTO"
+            stream.codec_context.thread_count = self._threads if is_costly else 1
             if may_skip and is_costly and self._survey.longest_stride <= _LONGEST_SKIP_SECONDS:
                 stream.codec_context.skip_frame = "NONREF"
             latest = -1.0
@@ -114,11 +117,14 @@ class Video:
 
 @contextmanager
 def open_video(
-    source: Path | bytes, side: int = WORKING_SIDE, max_seconds: float = MAX_SECONDS
+    source: Path | bytes,
+    side: int = WORKING_SIDE,
+    max_seconds: float = MAX_SECONDS,
+    threads: int = 1,
 ) -> Iterator[Video]:
     """Open a file or its bytes. Frames keep `side` pixels each way where they have them."""
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-        yield Video(file, side, max_seconds)
+        yield Video(file, side, max_seconds, threads)
 
 
 def _turns(matrix: tuple[int, ...]) -> list[Image.Transpose]:

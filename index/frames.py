@@ -6,20 +6,25 @@ was read before, under any name, is not decoded again.
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
 from crosslens.corpus.locations import on_disk
 from crosslens.corpus.pictures import THUMBNAIL_SIDE, make_thumbnail
 from crosslens.corpus.records import Metadata, Record
-from crosslens.corpus.video_limits import MAX_CLIP_SECONDS
+from crosslens.corpus.video_limits import MAX_CLIP_SECONDS, MAX_SECONDS
 from crosslens.index.contents import Content, Known, content_hash, video_hash
 from crosslens.models.backbone import Backbone
 
+if TYPE_CHECKING:
+    from crosslens.corpus.videos import Video
+
 _TIMES = "times"
-_FRAMES_AT_ONCE = 8
+_MOST_AT_ONCE = 64
 _FRAMES_OF_A_CLIP = 4
 
 Moment = tuple[float, Image.Image]
@@ -39,13 +44,12 @@ def video_contents(
 
 def _read_frames(path: Path, key: bytes, backbone: Backbone, known: Known) -> list[Content]:
     """Decodes the next few frames while it encodes the last, and holds no more pixels than that."""
-    from crosslens.corpus.videos import open_video
-
     frames: list[Content] = []
-    with open_video(path, _working_side(backbone)) as video, ThreadPoolExecutor(1) as encoder:
+    at_once = min(backbone.image_tower.streams * backbone.image_tower.batch_size, _MOST_AT_ONCE)
+    with _opened(path, backbone) as video, ThreadPoolExecutor(1) as encoder:
         waiting, encoding = _waiting(video.moments(), key, backbone, known), Future[None]()
         encoding.set_result(None)
-        while batch := list(islice(waiting, _FRAMES_AT_ONCE)):
+        while batch := list(islice(waiting, at_once)):
             encoding.result()
             encoding = encoder.submit(_encode, batch, backbone)
             frames += batch
@@ -57,15 +61,18 @@ def _read_frames(path: Path, key: bytes, backbone: Backbone, known: Known) -> li
 
 def clip_moments(clip: bytes, backbone: Backbone) -> list[Image.Image]:
     """The frames that stand for a clip as a query."""
-    from crosslens.corpus.videos import open_video
-
-    with open_video(clip, _working_side(backbone), MAX_CLIP_SECONDS) as video:
+    with _opened(clip, backbone, MAX_CLIP_SECONDS) as video:
         pictures = [pixels for _, pixels in video.moments()]
     return pictures[:: -(-len(pictures) // _FRAMES_OF_A_CLIP)]
 
 
-def _working_side(backbone: Backbone) -> int:
-    return max(THUMBNAIL_SIDE, backbone.resize.width, backbone.resize.height)
+def _opened(
+    source: Path | bytes, backbone: Backbone, max_seconds: float = MAX_SECONDS
+) -> AbstractContextManager["Video"]:
+    from crosslens.corpus.videos import open_video
+
+    side = max(THUMBNAIL_SIDE, backbone.resize.width, backbone.resize.height)
+    return open_video(source, side, max_seconds, backbone.image_tower.streams)
 
 
 def _frame_hash(key: bytes, position: int, time: float) -> bytes:

@@ -91,6 +91,11 @@ def test_damage_is_named(tmp_path, name, muxing):
             read(damaged)
 
 
+def test_threads_change_no_frame(tmp_path):
+    path = write_video(tmp_path / "a.mp4", footage(scene(0, (704, 400)), 0, 0.5))
+    assert read(path, threads=3) == read(path)
+
+
 def test_random_damage_raises_nothing_but_input_errors(tmp_path):
     random, refused = np.random.default_rng(0), 0
     for name in ("a.mp4", "a.mkv", "a.webm"):
