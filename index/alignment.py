@@ -48,7 +48,7 @@ class Outline:
     def best_window(self, inner: "Outline") -> tuple[float, Alignment]:
         """The part of this picture most like the whole of `inner`, and their correlation."""
         spans, filters = _windows()
-        rows = np.matmul(inner._whole.T, filters @ self._small).reshape(len(spans), -1)
+        rows = np.matmul(inner._whole.T, self._filtered()).reshape(len(spans), -1)
         scores = rows @ filters.reshape(len(spans), -1).T / self._norms
         best = np.unravel_index(scores.argmax(), scores.shape)
         window = self.box[:, :1] + spans[list(best)] * np.diff(self.box)
@@ -61,14 +61,27 @@ class Outline:
         spectrum[0, 0] = 0
         return spectrum / (np.linalg.norm(spectrum) + 1)
 
+    def _filtered(self) -> Pixels:
+        """(span, frequency, column)."""
+        filters = _windows()[1]
+        return (filters.reshape(-1, _OUTLINE_SIDE) @ self._small).reshape(filters.shape)
+
     @cached_property
     def _norms(self) -> Pixels:
-        filters = _windows()[1]
-        flat = filters.reshape(-1, _OUTLINE_SIDE)
-        power = np.square(flat @ self._small @ flat.T)
-        power[::_CELLS, ::_CELLS] = 0
-        sums = power.reshape(len(filters), _CELLS, -1).sum(axis=1).reshape(-1, _CELLS)
-        return np.sqrt(sums @ np.ones(_CELLS, np.float32)).reshape(len(filters), -1) + 1
+        """Of each window's spectrum, less its mean, without making one: |A B'|^2 = <A'A, B'B>."""
+        filtered = self._filtered()
+        means = filtered[:, 0] @ _windows()[1][:, 0].T
+        power = _grams(filtered) @ _filter_grams().T - np.square(means)
+        return np.sqrt(power.clip(0)) + 1
+
+
+def _grams(banks: Pixels) -> Pixels:
+    return (np.ascontiguousarray(banks.mT) @ banks).reshape(len(banks), -1)
+
+
+@cache
+def _filter_grams() -> Pixels:
+    return _grams(_windows()[1])
 
 
 @cache
@@ -90,8 +103,10 @@ def outline_of(grey: NDArray[np.uint8]) -> Outline | None:
     """Flat borders are left out, of any colour and however nested. None for a blank picture."""
     pixels = grey.astype(np.float32)
     box = np.array([[0, pixels.shape[0]], [0, pixels.shape[1]]])
-    for axis in (0, 1, 0, 1):
+    for step, axis in enumerate((0, 1, 0, 1)):
         inside = pixels[slice(*box[0]), slice(*box[1])]
+        if step == 2 and inside.shape == pixels.shape:
+            break
         varied = np.flatnonzero(inside.std(axis=1 - axis) > _FLAT_LEVELS)
         if len(varied) < _CELLS:
             return None
