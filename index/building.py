@@ -82,8 +82,7 @@ def _built(
             description = IndexDescription(method="ivf", factory=factory, **vars(tuning), **common)
             return description, LoadedIndex(index, arrays | {"lists": lists, "centre": centre})
     index = faiss.index_factory(shelf.vectors.dimension, "SQfp16", faiss.METRIC_INNER_PRODUCT)
-    for block in shelf.vectors.blocks(rows):
-        index.add(block)
+    _add_exact(index, shelf.vectors, rows)
     return IndexDescription(method="exact", factory="SQfp16", **common), LoadedIndex(index, arrays)
 
 
@@ -97,8 +96,7 @@ def _extended(
         lists = _add_to_lists(copy.faiss_index, shelf.vectors, rows, arrays["centre"])
         arrays["lists"] = np.concatenate([arrays["lists"], lists])
     else:
-        for block in shelf.vectors.blocks(rows):
-            copy.faiss_index.add(block)
+        _add_exact(copy.faiss_index, shelf.vectors, rows)
     description = old.model_copy(update={"vectors": len(shelf.parts)})
     return description, LoadedIndex(copy.faiss_index, arrays)
 
@@ -118,6 +116,11 @@ def _trained(vectors: VectorFile, rows: Integers) -> tuple[str, Any, Vectors]:
     sample -= centre
     index.train(sample)
     return factory, index, centre
+
+
+def _add_exact(index: Any, vectors: VectorFile, rows: Integers) -> None:
+    for block in vectors.stored_blocks(rows):  # These are SQfp16's codes already.
+        index.add_sa_codes(block.view(np.uint8))
 
 
 def _add_to_lists(

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from typing import Any
-from unittest.mock import patch
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import sentence
@@ -48,6 +47,8 @@ def connect(address: str, worker_logs: bool = True) -> Iterator[None]:
 
 
 def _start(connection: ExitStack, worker_logs: bool) -> None:
+    from unittest.mock import patch  # Slow to import.
+
     # Ray's switch for one machine, despite its name: every server then binds to loopback.
     # Without a token, any other user of this machine could run code as this one.
     connection.enter_context(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.records import Metadata
 from crosslens.corpus.sources import Scan
-from crosslens.index import maintenance, sources
+from crosslens.index import compaction, index_updates, maintenance, sources
 from crosslens.index.batches import Batch, apply_batch
 from crosslens.index.catalogue import Catalogue, is_collection
 from crosslens.index.creating import check_can_create, create_catalogue
@@ -259,11 +259,11 @@ class Collection:
 
     def compact(self) -> int:
         """Erase what deleted items left on disk, and return the bytes saved."""
-        return maintenance.compact(self.catalogue, self._live_model)
+        return compaction.compact(self.catalogue, self._live_model)
 
     def update_indexes(self) -> None:
         """Bring the FAISS files up to date now. Index runs and writes do so by themselves."""
-        maintenance.update_indexes(self.catalogue, self.views, self._live_model, tolerance=0)
+        index_updates.update_indexes(self.catalogue, self.views, self._live_model, tolerance=0)
 
     def warm_up(self) -> None:
         """Load now what the first query of each kind would otherwise wait for."""

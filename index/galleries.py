@@ -14,7 +14,7 @@ from crosslens.index.catalogue import Catalogue, Connection, Kind
 from crosslens.index.contents import Content
 from crosslens.index.creating import create_catalogue
 from crosslens.index.entries import Entry
-from crosslens.index.maintenance import update_indexes
+from crosslens.index.index_updates import update_indexes
 from crosslens.index.query import Query
 from crosslens.index.query_vectors import EncodedQuery
 from crosslens.index.search import first_page

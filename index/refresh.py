@@ -15,6 +15,7 @@ from crosslens.index.comparison_data import Rivals
 from crosslens.index.datasets import Data
 from crosslens.index.entries import Progress
 from crosslens.index.generations import add_generation, read_generation, read_generations
+from crosslens.index.index_updates import update_indexes_of
 from crosslens.index.views import view_of
 from crosslens.models.identity import ModelId
 from crosslens.models.loading import load_model
@@ -113,4 +114,4 @@ def _build_indexes(catalogue: Catalogue, catch_up: CatchUp, new: Model) -> None:
         with catalogue.read() as db:
             building = read_generation(catalogue, db, "building")
             view = view_of(catalogue, db, building, catch_up.reached_part)
-        maintenance.update_indexes_of(catalogue, view, lambda: new, tolerance=0)
+        update_indexes_of(catalogue, view, lambda: new, tolerance=0)

@@ -11,6 +11,7 @@ from crosslens.corpus.errors import InputError
 from crosslens.corpus.shares import shard_of
 from crosslens.index import maintenance
 from crosslens.index.catalogue import KINDS, Catalogue
+from crosslens.index.compaction import compact
 from crosslens.index.shard import shard_folder
 from crosslens.index.shelf_scope import ShelfScope
 from crosslens.index.sources import list_sources
@@ -45,7 +46,7 @@ def split(catalogue: Catalogue, model: Callable[[], Model], parent: Path, count:
             folder = shutil.copytree(whole, scratch / shard_folder(index, count))
             with closing(Catalogue(folder)) as shard:
                 _keep_share(shard, index, count)
-                maintenance.compact(shard, model, statistics)
+                compact(shard, model, statistics)
         remove(whole)
 
 
@@ -53,9 +54,8 @@ def _keep_share(shard: Catalogue, index: int, count: int) -> None:
     """Every shard keeps all tombstones, since a deleted file may be renamed into any."""
     with writing(shard) as writer:
         db = writer.db
-        for number, item_id in db.execute("SELECT number, id FROM items").fetchall():
-            if shard_of(item_id, count) != index:
-                writer.remove(number)
+        items = db.execute("SELECT number, id FROM items")
+        writer.remove(*(number for number, item_id in items if shard_of(item_id, count) != index))
         for source in list_sources(db):
             options = source.options.updated({"shard": f"{index}/{count}"}).model_dump_json()
             db.execute("UPDATE sources SET options = ? WHERE id = ?", [options, source.id])

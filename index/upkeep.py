@@ -6,8 +6,8 @@ import threading
 from crosslens.corpus.errors import CrosslensError
 from crosslens.index.building import MAX_UNINDEXED
 from crosslens.index.catalogue import Catalogue
+from crosslens.index.index_updates import stale_kinds, update_indexes
 from crosslens.index.live_model import LiveModel
-from crosslens.index.maintenance import stale_kinds, update_indexes
 from crosslens.index.views import Views
 
 log = logging.getLogger(__name__)

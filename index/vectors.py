@@ -65,18 +65,22 @@ class VectorFile:
     def blocks(self, rows: Integers, size: int = 8192) -> Iterator[Vectors]:
         return (self.read(rows[start : start + size]) for start in range(0, len(rows), size))
 
+    def stored_blocks(self, rows: Integers, size: int = 8192) -> Iterator[NDArray[np.float16]]:
+        """For copying: as they are on disk."""
+        return (self.mapped.take(rows[at : at + size], axis=0) for at in range(0, len(rows), size))
+
     def scores(self, rows: Integers, query: Vectors) -> Vectors:
         """Exact scores. Cursors rely on a row's score not depending on the rows around it."""
         parts = [np.vecdot(block, query) for block in self.blocks(rows, _ROWS_IN_CACHE)]
         return np.concatenate(parts) if parts else np.empty(0, np.float32)
 
-    def append(self, vectors: Vectors) -> "VectorFile":
+    def append(self, vectors: NDArray[np.floating]) -> "VectorFile":
         """Write after the committed rows, over anything that a crashed writer left there."""
         if self.rows:
             self._check_whole()
         with os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
             file.seek(self.size_bytes)
-            file.write(vectors.astype(_HALF).tobytes())
+            file.write(np.ascontiguousarray(vectors, _HALF).data)
             file.flush()
             os.fsync(file.fileno())
         if not self.rows:

@@ -20,10 +20,8 @@ def watch(run: Callable[[], RunReport], last: RunReport) -> Iterator[RunReport]:
         time.sleep(pause)
         try:
             report = run()
-        except (
-            CrosslensError,
-            OSError,
-        ) as error:  # A share may come back, or a table be half saved.
+        # A share may come back, or a table be half saved.
+        except (CrosslensError, OSError) as error:
             if str(error) != problem:
                 log.warning("%s Still watching.", problem := str(error))
             continue

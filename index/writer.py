@@ -89,11 +89,9 @@ class Writer:
     ) -> tuple[int, bool]:
         """Add an item, or rewrite `previous`. Returns its number, and whether anything differs."""
         keep_annotations = previous and entry.record.annotations_unknown
-        said = (
-            previous.source_metadata | entry.metadata
-            if previous and keep_annotations
-            else entry.metadata
-        )
+        said = entry.metadata
+        if previous and keep_annotations:
+            said = previous.source_metadata | said
         row = [item_id, source, stamp, json.dumps(said), json.dumps(user_metadata)]
         if previous:
             number, before = previous.number, previous.metadata
@@ -101,10 +99,14 @@ class Writer:
         else:
             number, before = self._insert("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?)", row), {}
         changed = self._index_metadata(number, before, merged(said, user_metadata))
+        held: dict[Kind, list[int]] = {}
+        select = "SELECT kind, content FROM parts WHERE item = ? ORDER BY kind, position"
+        for kind, content_id in self.db.execute(select, [number]) if previous else ():
+            held.setdefault(kind, []).append(content_id)
         for kind in KINDS:
             contents = [content for content in entry.contents if content.kind == kind]
-            if (contents or previous) and not (kind == "text" and keep_annotations):
-                changed |= self._set_parts(number, kind, contents, replace=bool(previous))
+            if (contents or kind in held) and not (kind == "text" and keep_annotations):
+                changed |= self._set_parts(number, kind, contents, held.get(kind, []))
         return number, changed
 
     def patch(self, item: StoredItem, changes: Metadata) -> None:
@@ -132,9 +134,9 @@ class Writer:
 
     def sweep(self) -> None:
         """Erase the texts and thumbnails that no item shows any more."""
-        still_shown = "EXISTS (SELECT 1 FROM parts WHERE content = loose_contents.content)"
         if not scalar(self.db, "SELECT 1 FROM loose_contents"):
             return
+        still_shown = "EXISTS (SELECT 1 FROM parts WHERE content = loose_contents.content)"
         self.db.execute(f"DELETE FROM loose_contents WHERE {still_shown}")
         self.db.execute("DELETE FROM contents WHERE id IN loose_contents")
         for table in ("thumbnails", "fingerprints", "vectors"):
@@ -153,12 +155,11 @@ class Writer:
             generation.gallery.append(gallery_rows(model, vectors, is_text, thumbnails))
         self.db.execute("UPDATE stores SET rows = ? WHERE id = ?", [rows, generation.store])
 
-    def _set_parts(self, number: int, kind: Kind, contents: list[Content], replace: bool) -> bool:
+    def _set_parts(self, number: int, kind: Kind, contents: list[Content], held: list[int]) -> bool:
         wanted = [self.content_id_of(content) for content in contents]
-        if replace:
-            select = "SELECT content FROM parts WHERE item = ? AND kind = ? ORDER BY position"
-            if wanted == [content for (content,) in self.db.execute(select, [number, kind])]:
-                return False
+        if wanted == held:
+            return False
+        if held:
             self.db.execute("DELETE FROM parts WHERE item = ? AND kind = ?", [number, kind])
         for position, (content, content_id) in enumerate(zip(contents, wanted, strict=True)):
             self.db.execute(
