@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from crosslens import Collection
+from crosslens.index.vectors import faiss_on_this_thread
 from crosslens.models.arrays import Vectors
 
 _ITEMS = """SELECT id, source_metadata FROM items
@@ -24,10 +25,9 @@ class Floors:
         with collection.views.read() as (_, view):
             self._shelf = view.shelves["image"]
         self._flat = cache(self._flat_index)
-        faiss.omp_set_num_threads(1)  # One query gains nothing from more, and they would spin.
 
     def text(self, text: str) -> None:
-        self.backbone.encode_text_query(text)
+        self.backbone.encode_text_query(text[:400])  # The model reads no further.
 
     def picture(self, file: bytes) -> None:
         """A JPEG is decoded at the smallest scale that covers the encoder's input."""
@@ -46,20 +46,25 @@ class Floors:
         """The collection's own index as it was tuned, with no rescoring; then k items."""
         tuned, count = self._shelf.description, skipped + k
         options = faiss.SearchParametersIVF(nprobe=tuned.lists_searched)
-        _, [found] = self._shelf.index.faiss_index.search(
-            query[None], max(count, tuned.rescored), params=options if tuned.rescored else None
-        )
+        with faiss_on_this_thread():
+            _, [found] = self._shelf.index.faiss_index.search(
+                query[None], max(count, tuned.rescored), params=options if tuned.rescored else None
+            )
         self.items(self._shelf.items[found[skipped:count]].tolist())
 
     def scan(self, query: Vectors, count: int) -> None:
         """Exact search of so many vectors, which lie side by side; then ten items."""
-        _, [found] = self._flat(count).search(query[None], 10)
+        with faiss_on_this_thread():
+            _, [found] = self._flat(count).search(query[None], 10)
         self.items(self._shelf.items[found].tolist())
 
     def passing(self, field: str, condition: str, *values: object) -> None:
         select = f"""SELECT group_concat(item) FROM fields
             WHERE field = (SELECT id FROM field_names WHERE name = ?) AND {condition}"""
         self._db.execute(select, [field, *values]).fetchone()
+
+    def vectors(self, count: int) -> Vectors:
+        return self._shelf.vectors.read(self._shelf.rows[:count])
 
     def items(self, numbers: list[int]) -> None:
         for _, metadata in self._db.execute(_ITEMS, [json.dumps(numbers)]):
