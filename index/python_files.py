@@ -15,7 +15,7 @@ PictureLike = PathLike | bytes | Image.Image
 
 
 def as_path(given: PathLike) -> Path:
-    return Path(given).expanduser()
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's fails on a name like ~a.png)
 
 
 def with_files_read(fields: dict[str, Any], to_keep: bool = False) -> dict[str, Any]:
@@ -34,6 +34,7 @@ def _read(given: Any, to_keep: bool) -> Any:
 
 def _saved(picture: Image.Image, to_keep: bool) -> bytes:
     """Without loss. Compressing a photo takes seconds, which only one that is kept is worth."""
+    picture.load()  # A TIFF turns itself upright as it loads, and drops the tag.
     output, exif = io.BytesIO(), picture.getexif()
     if picture.mode == "RGB" and not picture.has_transparency_data and not to_keep:
         turn = ExifTags.Base.Orientation

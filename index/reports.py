@@ -2,7 +2,7 @@
 
 import os
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_serializer
 
 from crosslens.index.catalogue import Catalogue, scalar
 from crosslens.index.fields import FieldSummary, summarise_fields
@@ -42,6 +42,11 @@ class SourceInfo(BaseModel):
     id_prefix: str
     location: str | None = Field(description="Null over HTTP, which reveals no server paths.")
 
+    @field_serializer("location", when_used="json-unless-none")
+    def _as_unicode(self, location: str) -> str:
+        """A path may hold bytes that are not UTF-8."""
+        return location.encode(errors="backslashreplace").decode()
+
 
 class CollectionInfo(BaseModel):
     name: str
@@ -65,6 +70,7 @@ def describe(catalogue: Catalogue) -> CollectionInfo:
         pictures, texts = (scalar(db, count_parts, kind) for kind in ("image", "text"))
         [[live, model]] = db.execute("SELECT id, model FROM generations WHERE state = 'live'")
         target, last_run = db.execute("SELECT recall_target, last_run FROM collection").fetchone()
+        sources = db.execute("SELECT name, prefix, location FROM sources ORDER BY id").fetchall()
         return CollectionInfo(
             name=catalogue.name,
             format_version=scalar(db, "PRAGMA user_version"),
@@ -78,9 +84,7 @@ def describe(catalogue: Catalogue) -> CollectionInfo:
             indexes=index_descriptions(db, live),
             sources=[
                 SourceInfo(name=name, id_prefix=prefix, location=os.fsdecode(place))
-                for name, prefix, place in db.execute(
-                    "SELECT name, prefix, location FROM sources ORDER BY id"
-                )
+                for name, prefix, place in sources
             ],
             fields=summarise_fields(db),
             last_run=last_run and RunReport.model_validate_json(last_run),

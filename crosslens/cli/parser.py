@@ -23,9 +23,8 @@ class _Parser(ArgumentParser):
         options, stray = super().parse_known_args(args, namespace)
         if stray:
             are_words = self.prog == "crosslens search" and not stray[0].startswith("-")
-            self.error(
-                f"unrecognized arguments: {' '.join(stray)}{'; words follow --text' * are_words}"
-            )
+            hint = "; words follow --text" if are_words else ""
+            self.error(f"unrecognized arguments: {' '.join(stray)}{hint}")
         return options, []
 
     def error(self, message: str) -> NoReturn:

@@ -35,6 +35,12 @@ def test_index_search_and_info(source, tiny, tiny_folder):
     assert about["last_run"]["skipped"] == {"c.jpg": "The file is empty."}
 
 
+def test_info_names_a_source_whose_path_is_not_utf_8(collection, tmp_path):
+    collection.index(write_files(tmp_path / "caf\udce9", {"a.png": 1}))
+    [source] = crosslens_json("info", collection.catalogue.folder)["sources"]
+    assert source["location"].endswith("caf\\udce9")
+
+
 def test_the_bare_command_helps_and_knows_its_version():
     assert crosslens().stdout == crosslens("--help").stdout
     assert crosslens("--version").stdout == f"crosslens {version('crosslens')}\n"

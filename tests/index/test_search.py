@@ -1,3 +1,4 @@
+import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -179,6 +180,8 @@ def test_a_pillow_picture_searches_as_its_file_would(collection, source):
         file = encoded(image, exif=image.getexif())
         assert collection.search(image=image).results == collection.search(image=file).results
         assert collection.search(image=image).results[0].score > 0.999
+    unloaded = Image.open(io.BytesIO(encoded(turned, "TIFF", exif=turned.getexif())))
+    assert collection.search(image=unloaded).results[0].score > 0.999
     with pytest.raises(InputError, match="HSV"):
         collection.search(image=picture(1).convert("HSV"))
 
@@ -194,6 +197,8 @@ def test_a_tilde_is_the_home_folder_in_every_path(collection, source, monkeypatc
     monkeypatch.chdir(source)
     collection.put("a", image="~/a.png")
     assert ids(collection.search(image="~/a.png")) == ["a"]
+    with pytest.raises(InputError, match="No such file"):
+        collection.search(image="~a.png")
     collection.backup("~/copy")
     collection.split("~/parts", 1)
     assert sorted(path.name for path in source.iterdir()) == ["a.png", "copy", "parts"]
