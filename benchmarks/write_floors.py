@@ -8,7 +8,6 @@ import shutil
 import sqlite3
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import av
@@ -85,10 +84,9 @@ def build_index(factory: str, vectors: np.ndarray) -> None:
 
 def committer(file: Path) -> Callable[[Iterable[tuple[str, object]]], None]:
     """Writes rows to one keyed table, in one durable SQLite commit."""
-    with closing(sqlite3.connect(file)) as db:
-        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE rows (name PRIMARY KEY, value)")
     db = sqlite3.connect(file)
-    db.execute("PRAGMA synchronous = FULL")
+    db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+    db.execute("CREATE TABLE rows (name PRIMARY KEY, value)")
 
     def commit(rows: Iterable[tuple[str, object]]) -> None:
         with db:

@@ -17,9 +17,9 @@ import pyarrow.parquet
 from PIL import Image
 
 from benchmarks import write_floors as floors
-from benchmarks.harness import CROSSLENS, median_ms, print_header, print_row, run_timed
+from benchmarks.harness import CROSSLENS, large_photo, median_ms, print_header, print_row, run_timed
 from crosslens import Collection
-from crosslens.corpus.samples import CAPTIONS, sample_paths
+from crosslens.corpus.samples import CAPTIONS
 from crosslens.index.contents import Content, content_hash
 from crosslens.index.writer import writing
 from crosslens.models.arrays import unit
@@ -53,11 +53,6 @@ def saved(picture: Image.Image, format: str, **options: object) -> bytes:
     return output.getvalue()
 
 
-def large_photo() -> Image.Image:
-    photo = np.asarray(Image.open(sample_paths()[0]).resize((4000, 3000)).point(lambda v: v * 0.95))
-    return Image.fromarray(photo + np.random.default_rng(0).integers(0, 10, photo.shape, np.uint8))
-
-
 def variations(data: bytes, count: int) -> list[bytes]:
     """Files that differ only in a last box, which JPEG and HEIC readers both pass over."""
     return [data + b"\0\0\0\x0cfree" + number.to_bytes(4) for number in range(count)]
@@ -79,7 +74,7 @@ def made_up_vectors(count: int, dimension: int) -> np.ndarray:
 def media(work: Path, scale: float) -> None:
     """Where the encoder runs. The model is loaded, except on the command line."""
     collection = Collection(work / "collection", create=True)
-    backbone, count = collection.model.backbone, max(round(48 * scale), 4)
+    backbone, count = collection.model.backbone, max(round(32 * scale), 4)
     pixels, tokens = backbone.resize(scene(0)), backbone.load_tokenizer()("a cat")[0]
 
     def encode_pictures(count: int) -> None:
@@ -89,12 +84,13 @@ def media(work: Path, scale: float) -> None:
         backbone.text_tower.encode([tokens] * count)
 
     encode_pictures(4), encode_texts(4)
-    photo, icons = large_photo(), [saved(scene(seed, (32, 32)), "PNG") for seed in range(count)]
-    heic = saved(photo, "HEIF", quality=50, tile_size=512, enc_params={"preset": "ultrafast"})
+    jpeg, icons = large_photo("JPEG"), [saved(scene(n, (32, 32)), "PNG") for n in range(count)]
+    as_phones_do = {"quality": 50, "tile_size": 512, "enc_params": {"preset": "ultrafast"}}
+    heic = saved(Image.open(io.BytesIO(jpeg)), "HEIF", **as_phones_do)
     for name, extension, files in (
         ("icons", "png", icons),
         ("640 x 480 JPEGs", "jpg", [saved(scene(n, (640, 480)), "JPEG") for n in range(count)]),
-        ("12-megapixel JPEGs", "jpg", variations(saved(photo, "JPEG", quality=90), count // 2)),
+        ("12-megapixel JPEGs", "jpg", variations(jpeg, count // 2)),
         ("12-megapixel HEICs", "heic", variations(heic, count // 4)),
     ):
         folder = write_folder(work / name, files, extension)
@@ -143,7 +139,12 @@ def media(work: Path, scale: float) -> None:
     collection.duplicates()  # For its imports.
     taken = seconds(collection.duplicates)
     floor = seconds(partial(floors.decode_pictures, thumbnails, 320, 1))
-    show(f"Duplicates among {len(shown)} items", taken, floor, "decode their thumbnails")
+    show(
+        f"Duplicates among those {len(shown)} pictures and videos",
+        taken,
+        floor,
+        "decode their thumbnails",
+    )
     collection.close()
 
 
@@ -163,11 +164,12 @@ def files(work: Path, scale: float) -> None:
     commit, run = floors.committer(work / "floor.sqlite"), partial(collection.index, source)
     scan = partial(floors.scan, source)
 
-    taken, report, about = seconds(run), (info := collection.info()).last_run, info.indexes["image"]
+    taken, about = seconds(run), collection.info()
+    report = about.last_run
     assert (report.added, report.pictures_encoded) == (count, 0)
     floor = seconds(lambda: commit(floors.hash_files(source)))
     show(f"Index {count:,} new files of known content", report.seconds, floor, "hash, a row each")
-    floor = seconds(partial(floors.build_index, about.factory, vectors))
+    floor = seconds(partial(floors.build_index, about.indexes["image"].factory, vectors))
     show("Build and tune their FAISS index", taken - report.seconds, floor, "train, add")
     show(f"Index {count:,} unchanged files", seconds(run), seconds(scan), "scandir, stat")
     taken = run_timed(*CROSSLENS, "index", source, work / "collection")[0]
