@@ -21,6 +21,7 @@ from crosslens.models.arrays import Vectors
 from crosslens.models.backbone import Backbone
 
 _QUICK_SECONDS = 0.0005
+"""For a record. One that waits for a network, or for the encoder, takes longer."""
 _QUICK_IN_A_ROW = 64
 
 

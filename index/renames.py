@@ -4,7 +4,7 @@ Names here are the source's own, without its id prefix.
 """
 
 import json
-from collections import Counter, defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection
 
 from crosslens.corpus.locations import read_each
@@ -55,27 +55,23 @@ def find_moves(
 ) -> dict[str, str]:
     """Old names to new. Equal pictures keep their order, as in a folder that was renamed."""
     before = {name: stored_hash(db, source, name) for name in sorted([*items, *graves])}
-    left: dict[bytes | None, deque[str]] = defaultdict(deque)
+    left: dict[bytes | None, list[str]] = defaultdict(list)
     for name, old in before.items():
         if old and (name not in present or hashes.get(name) not in (old, None)):
             left[old].append(name)
     is_foreign = "SELECT 1 FROM items WHERE id = ? AND source IS NOT ?"
-    arrived = {
-        name: new
-        for name, new in hashes.items()
-        if new in left
-        and new != before.get(name)
-        and not scalar(db, is_foreign, source.prefix + name, source.id)
-    }
-    arrivals = Counter(arrived.values())
-    for name in graves:
-        # The file that remains of two copies is the one that was not deleted.
-        if (
-            name in (rivals := left.get(before[name], deque()))
-            and len(rivals) > arrivals[before[name]]
-        ):
-            rivals.remove(name)
-    return {left[new].popleft(): name for name, new in arrived.items() if left[new]}
+    arrived: dict[bytes | None, list[str]] = defaultdict(list)
+    for name, new in hashes.items():
+        is_elsewhere = new in left and new != before.get(name)
+        if is_elsewhere and not scalar(db, is_foreign, source.prefix + name, source.id):
+            arrived[new].append(name)
+    moves: dict[str, str] = {}
+    deleted = set(graves)
+    for key, names in arrived.items():
+        # Where fewer copies remain than there were, they are those that were not deleted.
+        heirs = sorted(sorted(left[key], key=deleted.__contains__)[: len(names)])
+        moves.update(zip(heirs, names, strict=False))
+    return moves
 
 
 def apply_moves(writer: Writer, source: Source, moves: dict[str, str]) -> None:
@@ -84,9 +80,8 @@ def apply_moves(writer: Writer, source: Source, moves: dict[str, str]) -> None:
 
     def rename(pairs: list[tuple[str, str]]) -> None:
         for table in ("items", "tombstones"):
-            db.executemany(
-                f"UPDATE {table} SET id = ?2 WHERE id = ?1 AND source = {source.id}", pairs
-            )
+            update = f"UPDATE {table} SET id = ? WHERE id = ? AND source = ?"
+            db.executemany(update, [(new, old, source.id) for old, new in pairs])
 
     rename([(old, f"\0{new}") for old, new in ids.items()])  # Out of each other's way first.
     writer.remove(*(item.number for item in map(writer.find, ids.values()) if item))
