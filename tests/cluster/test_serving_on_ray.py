@@ -62,6 +62,7 @@ def test_it_answers_as_one_collection_and_outlives_its_processes(whole, two_node
     assert attempts_to_leave() == 0
 
 
+@pytest.mark.filterwarnings("ignore::pydantic.PydanticDeprecatedSince20")  # Ray's own.
 def test_a_replica_takes_a_gpu_unless_a_runtime_or_the_cpu_is_named():
     from crosslens.service.ray_serving import replica_needs
 

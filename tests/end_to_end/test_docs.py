@@ -17,7 +17,7 @@ from support import crosslens, evaluation_data, unit_vectors, write_embeddings, 
 from tools.write_command_reference import reference
 
 NOT_RUN = {
-    r"^pip install": "An installation; test_installed_wheel.py makes one",
+    r"\bpip install": "An installation; test_installed_wheel.py makes one",
     r"\bdocker\b|^VOLUMES=": "Needs Docker",
     r"proxy_pass": "Needs nginx; tests/service has the path prefix",
     r"s3://|AWS_ENDPOINT_URL": "Needs an object store; tests/cluster starts one",
@@ -37,7 +37,7 @@ STAND_INS = {
     r"epochs=\d+": "epochs=1",
     r"^crosslens refresh [^#]*": r"\g<0> --force ",  # Random weights pass no comparison.
     # Several examples write a bundle of one name.
-    r"^crosslens .*--out (\S+)": r"rm -rf \1\n\g<0>",
+    r"^crosslens .*--out (\w[\w-]*)": r"rm -rf \1\n\g<0>",
     r'"my-bundle"': '"from-python"',
 }
 
@@ -53,7 +53,7 @@ GIVEN = {
     "training.md": "crosslens train srcl DATA --out my-bundle --plain",
 }
 
-# Their results depend on it, so each has a test of its own.
+# What these pages show depends on the model, so each has a test of its own.
 ON_THE_DEFAULT_MODEL = {"python.md", "refresh.md"}
 
 
