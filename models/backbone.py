@@ -194,7 +194,7 @@ def _convert_once(weights: Weights, build: Path, settings: Settings) -> None:
     with FileLock(f"{build}.lock"):
         if build.exists():
             return
-        log.info("Converting %s for this processor. This happens once.", weights.id.name)
+        log.info("Converting %s for this processor. This takes a minute or two, once.", weights.id.name)
         for interrupted in build.parent.glob(f".{build.name}.*"):
             remove(interrupted)
         with atomically(build) as scratch:

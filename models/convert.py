@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 import openvino as ov
 import torch
-from open_clip.transformer import ResidualAttentionBlock, TextTransformer
-from torch import Tensor, nn
+from torch import nn
 
 from crosslens.corpus.errors import CrosslensError, ModelError
 from crosslens.corpus.pictures import decode_picture
@@ -27,6 +26,7 @@ from crosslens.models.generic import generic_texts
 from crosslens.models.identity import BackboneId
 from crosslens.models.inputs import Inputs
 from crosslens.models.quantise import quantise
+from crosslens.models.shortcuts import take_shortcuts
 from crosslens.models.tokenizer_export import export_tokenizer
 from crosslens.models.towers import MEAN_COSINE, WORST_COSINE, Input
 from crosslens.models.weights import Weights
@@ -40,20 +40,27 @@ def convert(weights: Weights, folder: Path, threads: int | None = None) -> None:
     tokenizer = torch_runtime.load_open_clip_tokenizer(weights)
     resize = torch_runtime.picture_input(clip)
     pictures = [decode_picture(path.read_bytes()).pixels for path in sample_paths()] + scribbles(2)
-    texts = [*_AWKWARD_TEXTS, *CAPTIONS.values(), *generic_texts()[::12]]
+    generic = generic_texts()
+    long = [" ".join(generic[step::step]) for step in range(10, 64, 6)]
+    texts = [*_AWKWARD_TEXTS, *CAPTIONS.values(), *generic[::24], *long]
     towers = {
         "image": (torch_runtime.PictureModule(clip), [resize(picture) for picture in pictures]),
         "text": (torch_runtime.TextModule(clip), list(tokenizer(texts).numpy())),
     }
+    held_out = {name: examples[1::3] for name, (_, examples) in towers.items()}
+    calibration = {
+        name: [example for number, example in enumerate(examples) if number % 3 != 1]
+        for name, (_, examples) in towers.items()
+    }
+    expected = {
+        name: torch_runtime.TorchTower(module).encode(held_out[name])
+        for name, (module, _) in towers.items()
+    }
+    take_shortcuts(clip, weights.id, torch.from_numpy(np.stack(calibration["text"])))
     checks = {}
-    for name, (module, examples) in towers.items():
-        held_out = examples[1::3]
-        calibration = [example for number, example in enumerate(examples) if number % 3 != 1]
-        expected = torch_runtime.TorchTower(module).encode(held_out)
-        if name == "text":
-            _skip_unpooled_positions(clip)
-        for precision in _compile_at_rising_precision(module, calibration, folder, name):
-            cosines = _cosines(folder, name, held_out, expected)
+    for name, (module, _) in towers.items():
+        for precision in _compile_at_rising_precision(module, calibration[name], folder, name):
+            cosines = _cosines(folder, name, held_out[name], expected[name])
             if cosines.mean() >= MEAN_COSINE and cosines.min() >= WORST_COSINE:
                 checks[name] = {"precision": precision, "cosine": float(cosines.mean())}
                 break
@@ -61,7 +68,10 @@ def convert(weights: Weights, folder: Path, threads: int | None = None) -> None:
             raise ModelError(f"Its {name} tower disagrees with torch at every precision.")
     text = export_tokenizer(tokenizer, texts, folder / "tokenizer.json")
     inputs = Inputs(
-        dimension=expected.shape[1], picture=resize, text_length=tokenizer.context_length, text=text
+        dimension=expected["text"].shape[1],
+        picture=resize,
+        text_length=tokenizer.context_length,
+        text=text,
     )
     (folder / "inputs.json").write_text(inputs.model_dump_json())
     (folder / "check.json").write_text(json.dumps(checks))
@@ -116,28 +126,6 @@ def _take_out_embeddings(graph: Any) -> Input | None:
             graph.add_parameters([embedded])
             return table.data.astype(np.float16)
     return None
-
-
-class _LastPositionOnly(nn.Module):
-    def __init__(self, block: Any) -> None:
-        super().__init__()
-        self.block = block
-
-    def forward(self, tokens: Tensor, attn_mask: None = None) -> Tensor:
-        block, normed = self.block, self.block.ln_1(tokens)
-        last = tokens[:, -1:] + block.ls_1(block.attention(normed[:, -1:], normed, normed))
-        return last + block.ls_2(block.mlp(block.ln_2(last)))
-
-
-def _skip_unpooled_positions(clip: Any) -> None:
-    """A text tower that reads only its last position need not finish the others' last block."""
-    text = getattr(clip, "text", None)
-    if not isinstance(text, TextTransformer) or text.pool_type != "last":
-        return
-    blocks = text.transformer.resblocks
-    unmasked = text.attn_mask is None and not text.use_pad_mask and text.cls_emb is None
-    if unmasked and len(blocks) > 1 and type(blocks[-1]) is ResidualAttentionBlock:
-        blocks[-1] = _LastPositionOnly(blocks[-1])
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from crosslens.models.towers import Input, Tower
 
 # A picture's 196 tokens fill the matrix units; a text's 64 do better in pairs.
 BATCH_SIZES = {"image": 1, "text": 2}
-_CONVERSION_VERSION = 1
+_CONVERSION_VERSION = 2
 
 
 @cache

@@ -21,6 +21,7 @@ import openvino.opset13 as ops
 from numpy.typing import NDArray
 
 from crosslens.models.arrays import Vectors
+from crosslens.models.gelu import replace_gelus
 from crosslens.models.openvino_runtime import core
 
 Node = Any
@@ -38,7 +39,7 @@ class _Layer:
 
 
 def quantise(model: Any, calibration: list[list[NDArray[Any]]]) -> Any:
-    """A copy of `model`, whose shapes are static, with int8 linear layers.
+    """A copy of `model`, whose shapes are static, with int8 linear layers and a cheap GELU.
 
     `calibration` holds a few batches of inputs. It sets only channel statistics: ranges are
     measured at run time, so an input unlike these is not clipped.
@@ -63,6 +64,7 @@ def quantise(model: Any, calibration: list[list[NDArray[Any]]]) -> Any:
             outputs = ops.variadic_split(outputs[0], _integers(-1), widths).outputs()
         for node, output in zip(group, outputs, strict=True):
             node.output(0).replace(output)
+    replace_gelus(model)
     return model
 
 
