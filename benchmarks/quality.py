@@ -1,6 +1,6 @@
 """Retrieval quality without training.
 
-python -m benchmarks.quality DATA_FOLDER [runtimes|sketches|sparse|forms|weak]...
+python -m benchmarks.quality DATA_FOLDER [runtimes|sketches|sparse|forms]...
 """
 
 import copy
@@ -24,17 +24,16 @@ from crosslens.models.sketch_head import scribble_head
 
 
 def runtimes(data: Path) -> None:
-    print_header("Flickr8k val", "Text to image, R@1", "Image to text, R@1")
-    for runtime in ("torch", "openvino"):
-        tasks = evaluate(data / "flickr8k/val", runtime=runtime).tasks
-        print_row(
-            runtime,
-            *(
-                f"{each.metrics['R@1'].value:.2f}"
-                for task in tasks
-                for each in task.models.values()
-            ),
-        )
+    print_header("Task", "torch, float32", "The default")
+    for folder, metric in {
+        "flickr8k/val": "R@1",
+        "ucm/val": "mAP",
+        "sketchy/unseen": "mAP",
+    }.items():
+        both = (evaluate(data / folder, runtime=each).tasks for each in ("torch", "openvino"))
+        for tasks in zip(*both, strict=True):
+            values = (each.metrics[metric].value for task in tasks for each in task.models.values())
+            print_row(f"`{folder}`, {tasks[0].title}, {metric}", *(f"{v:.2f}" for v in values))
 
 
 def sketchy(data: Path) -> tuple[Examples, Examples]:

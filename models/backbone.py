@@ -163,7 +163,7 @@ def _on_openvino(identity: BackboneId, folder: Path, settings: Settings) -> Back
     @cache
     def tokenizer() -> Tokenize:
         if inputs.text:
-            return inputs.text.load(build / "tokenizer.json")
+            return inputs.text.load(build / "tokenizer.json", inputs.text_length)
         from crosslens.models import torch_runtime as runtime
 
         weights = find_again(identity, settings)
@@ -194,7 +194,9 @@ def _convert_once(weights: Weights, build: Path, settings: Settings) -> None:
     with FileLock(f"{build}.lock"):
         if build.exists():
             return
-        log.info("Converting %s for this processor. This takes a minute or two, once.", weights.id.name)
+        log.info(
+            "Converting %s for this processor. This takes a minute or two, once.", weights.id.name
+        )
         for interrupted in build.parent.glob(f".{build.name}.*"):
             remove(interrupted)
         with atomically(build) as scratch:

@@ -50,16 +50,15 @@ class PictureInput(BaseModel, frozen=True):
 class TextInput(BaseModel, frozen=True):
     """How to get open_clip's token ids from a `tokenizers` file."""
 
-    length: int
     pad_id: int
     clean: Literal["canonicalize", "lower", "whitespace"]
 
-    def load(self, file: Path) -> Tokenize:
+    def load(self, file: Path, length: int) -> Tokenize:
         from tokenizers import Tokenizer
 
         tokenizer = Tokenizer.from_file(str(file))
-        tokenizer.enable_truncation(self.length)
-        tokenizer.enable_padding(length=self.length, pad_id=self.pad_id)
+        tokenizer.enable_truncation(length)
+        tokenizer.enable_padding(length=length, pad_id=self.pad_id)
 
         def tokenize(text: str) -> tuple[Tokens, bool]:
             encoding = tokenizer.encode(self._cleaned(text))

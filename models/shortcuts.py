@@ -40,7 +40,9 @@ def skip_positions(text: Any, idle: list[int], calibration_texts: Tensor) -> Non
     The others still attend to idle positions, so those get their mean keys and values.
     """
     blocks, states = text.transformer.resblocks, []
-    hooks = [each.ln_1.register_forward_hook(lambda *call: states.append(call[2])) for each in blocks]
+    hooks = [
+        each.ln_1.register_forward_hook(lambda *call: states.append(call[2])) for each in blocks
+    ]
     text(calibration_texts)
     for hook in hooks:
         hook.remove()

@@ -26,10 +26,8 @@ def export_tokenizer(tokenizer: Any, texts: list[str], file: Path) -> TextInput 
     ):
         model["merges"] = reachable_merges(list(map(tuple, model["merges"])))
     file.write_text(json.dumps(document, ensure_ascii=False, separators=(",", ":")), "utf-8")
-    text = TextInput(
-        length=tokenizer.context_length, pad_id=tokenizer.pad_token_id or 0, clean=clean
-    )
-    tokenize = text.load(file)
+    text = TextInput(pad_id=tokenizer.pad_token_id or 0, clean=clean)
+    tokenize = text.load(file, tokenizer.context_length)
     return text if np.array_equal([tokenize(each)[0] for each in texts], tokenizer(texts)) else None
 
 

@@ -114,6 +114,7 @@ def test_vectors_agree_with_open_clip(samples, demo, weights):
     import torch
 
     name, texts = f"local-dir:{weights.folder}", ["A red fox, asleep.", "Straße bei Nacht"]
+    texts.append(", next to ".join(list(CAPTIONS.values())[:4]))
     model, _, preprocess = open_clip.create_model_and_transforms(name)
     with torch.no_grad():
         for file in ("coffee.png", "rocket.jpg"):
