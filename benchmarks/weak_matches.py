@@ -14,7 +14,12 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from benchmarks.harness import print_header, print_row
 from benchmarks.measuring import default_model, encoded, unseen_classes
 from crosslens.models.examples import Dataset, Examples
-from crosslens.models.match_strength import RESULTS_JUDGED, match_strength, weak_below
+from crosslens.models.generic import generic_texts
+from crosslens.models.match_strength import (
+    RESULTS_JUDGED,
+    match_strength,
+    weak_below,
+)
 
 DRAWS = 10
 
@@ -70,6 +75,22 @@ def strengths(
     return np.array(found).T
 
 
+def everyday_strengths(photos: Dataset) -> dict[str, list[float]]:
+    """A search is present if ten captions have all its words, and absent if none has any."""
+    model, pictures = default_model(), photos["image"].vectors
+    captions = [set(each.lower().split()) for each in photos["text"].names]
+    found = {"Present": [], "Absent": []}
+    for text, query in zip(generic_texts(), model.generic.texts, strict=True):
+        words = set(text.lower().split()) - {"a", "an", "the"}
+        best = pictures[np.argsort(-pictures @ query)[:RESULTS_JUDGED]]
+        strength = match_strength(model, "text", "image", query, best)
+        if sum(words <= each for each in captions) >= 10:
+            found["Present"].append(strength)
+        elif not any(words & each for each in captions):
+            found["Absent"].append(strength)
+    return found
+
+
 def fit(data: Path) -> None:
     """The thresholds with the fewest errors of both kinds, for a small corpus and a large."""
     for route, queries, corpus in routes(with_names(encoded(data / "sketchy/seen"))):
@@ -79,6 +100,11 @@ def fit(data: Path) -> None:
             false, true, thresholds = roc_curve(present, values)
             fitted[round(sizes.mean())] = round(float(thresholds[np.argmax(true - false)]), 2)
         print(f"{route}: {fitted},")
+    # Cluttered scenes match a word less well than Sketchy's close-ups do.
+    present = everyday_strengths(encoded(data / "flickr8k/train"))["Present"]
+    print(
+        f"Text to image at most {np.quantile(present, 0.1):.2f}: it passes 90% of everyday words."
+    )
 
 
 def check(data: Path) -> None:
@@ -95,6 +121,15 @@ def check(data: Path) -> None:
     print_header("AUC; called weak if present, if absent", *corpora)
     for route, cells in rows.items():
         print_row(" to ".join(route), *cells)
+    check_everyday_words(data)
+
+
+def check_everyday_words(data: Path) -> None:
+    photos = encoded(data / "flickr8k/val")
+    threshold = weak_below("text", "image", len(photos["image"]))
+    print_header("Everyday words on `flickr8k/val`", "Searches", "Called weak")
+    for name, values in everyday_strengths(photos).items():
+        print_row(name, len(values), f"{np.mean(np.less(values, threshold)):.0%}")
 
 
 if __name__ == "__main__":

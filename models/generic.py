@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
 
+import numpy as np
 from filelock import FileLock
 from safetensors.numpy import load_file, save_file
 
@@ -32,6 +33,11 @@ class GenericVectors:
         """What all inputs of a kind have in common."""
         return {"text": self.texts.mean(axis=0), "image": self.pictures.mean(axis=0)}
 
+    @cached_property
+    def scores(self) -> Vectors:
+        """Of each picture for each text: nearly all are unrelated."""
+        return np.vecdot(self.pictures[:, None], self.texts)
+
 
 def generic_texts() -> list[str]:
     return (files("crosslens.models") / "generic_queries.txt").read_text("utf-8").splitlines()
@@ -46,7 +52,7 @@ def generic_vectors(backbone: Backbone) -> GenericVectors:
         file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{file}.lock"):
             if not file.exists():
-                log.info("Calibrating %s. This happens once.", backbone.id.name)
+                log.info("Calibrating %s. This takes under a minute, once.", backbone.id.name)
                 vectors = {
                     "texts": backbone.encode_texts(generic_texts()),
                     "scribbles": backbone.encode_pictures(scribbles(SCRIBBLE_COUNT)),

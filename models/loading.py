@@ -27,7 +27,10 @@ def find_model(name: str, settings: Settings) -> ModelId:
 def check_same_model(recorded: ModelId, given: ModelId) -> ModelId:
     """Vectors of different weights do not compare, even at the same width."""
     if recorded.fingerprints != given.fingerprints:
-        raise ModelError(f"The collection was built with {recorded}, not {given}.")
+        raise ModelError(
+            f"The collection was built with {recorded}, not {given}. "
+            "`crosslens refresh` changes its model."
+        )
     return given
 
 

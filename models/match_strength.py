@@ -1,7 +1,7 @@
 """Whether a search's best results match it well, on scales that each backbone sets for itself.
 
-Between words and pictures, the scale is how the picture scores against generic searches. Otherwise
-it is the cosine, once what all inputs of a kind have in common is taken away.
+Between words and pictures, the scale is how pictures score against generic searches. Otherwise it
+is the cosine, once what all inputs of a kind have in common is taken away.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ RESULTS_JUDGED = 10
 # Among more items, the best wrong one scores higher. So each kind of query has a threshold for a
 # small corpus and one for a large, by size: `python -m benchmarks.weak_matches DATA fit`.
 _THRESHOLDS: dict[tuple[Modality, Modality], dict[int, float]] = {
-    ("text", "image"): {16: 3.02, 738: 3.96},
+    ("text", "image"): {16: 2.66, 738: 3.19},
     ("image", "text"): {16: 3.33, 41: 3.33},
     ("image", "image"): {16: 0.56, 615: 0.66},
     ("text", "text"): {16: 0.56, 41: 0.56},
@@ -48,10 +48,10 @@ def match_strength(
     model: Model, modality: Modality, target: Modality, query: Vectors, best: Vectors
 ) -> float:
     if {modality, target} == {"text", "image"}:
-        pictures = best if target == "image" else query[None]
-        unrelated = np.vecdot(pictures[:, None], model.generic.texts)
-        deviations = (np.vecdot(best, query) - unrelated.mean(axis=1)) / unrelated.std(axis=1)
-        return float(deviations.max())
+        # On each result's own scale, "dog" would be weak for being near other generic searches.
+        generic = model.generic
+        unrelated = generic.scores if target == "image" else np.vecdot(generic.texts, query)
+        return float((np.vecdot(best, query).max() - unrelated.mean()) / unrelated.std())
     means = model.generic.means
     own = model.sketch_head(query) if modality == "sketch" else unit(query - means[modality])
     return float(np.vecdot(unit(best - means[target]), own).max())

@@ -98,6 +98,8 @@ def _fetch(name: str, revision: str | None, cache: Path) -> Path:
 
     architecture, _, tag = name.replace(":", "/").partition("/")
     if not (tags := open_clip.list_pretrained_tags_by_model(architecture)):
+        if "/" not in name:  # Most likely a mistyped folder, which is not the hub's business.
+            raise ModelError(f"The model {name!r} is not a folder, an open_clip name or a hub id.")
         return _download(name, revision, WEIGHT_FILES)
     if tag not in tags and (tag or len(tags) > 1):
         raise ModelError(f"Name the weights as {architecture}/TAG, with one of: {', '.join(tags)}.")

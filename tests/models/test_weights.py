@@ -35,6 +35,7 @@ def test_weights_overwritten_in_place_are_noticed(tmp_path):
     ("name", "reason"),
     [
         ("./nowhere", "does not exist"),
+        ("my-bundel", "not a folder, an open_clip name or a hub id"),
         (".", "is not a model"),
         ("ViT-B-32", "ViT-B-32/TAG.*openai"),
     ],
