@@ -61,10 +61,11 @@ def make_plan(
     long_gone = {name for name, stamp in graves.items() if not stamp and name not in plan.present}
     with catalogue.read() as db:
         same = _same_pictures(db, source, [each for each in plan.work if each.id in items])
-        for name in long_gone if plan.work else ():
-            plan.long_gone.setdefault(stored_hash(db, source, name) or b"", []).append(name)
     in_doubt = [name for name in items if name not in same and not is_unreadable(name, findings)]
-    _follow_pictures(catalogue, source, plan, in_doubt, sorted(graves.keys() - long_gone))
+    moved = _follow_pictures(catalogue, source, plan, in_doubt, set(graves) - long_gone, long_gone)
+    with catalogue.read() as db:
+        for name in long_gone - moved if plan.work else ():
+            plan.long_gone.setdefault(stored_hash(db, source, name) or b"", []).append(name)
     return plan
 
 
@@ -95,19 +96,29 @@ def _same_pictures(db: Connection, source: Source, records: list[Record]) -> set
 
 
 def _follow_pictures(
-    catalogue: Catalogue, source: Source, plan: Plan, items: list[str], graves: list[str]
-) -> None:
-    """`items` and `graves` are those whose pictures may have gone to other names."""
+    catalogue: Catalogue,
+    source: Source,
+    plan: Plan,
+    items: list[str],
+    graves: set[str],
+    long_gone: set[str],
+) -> set[str]:
+    """Of these names, whose pictures may have gone to others, return those whose did.
+
+    No file is read for the sake of `long_gone`, but they share in those that are read anyway.
+    """
     changed = [record for record in plan.work if not record.hash]
     if not (graves or (items and changed)):
-        return
+        return set()
     hashes = hash_candidates(catalogue, source, changed, items, bool(graves))
     with writing(catalogue) as writer:
-        moves = find_moves(writer.db, source, items, graves, plan.present, hashes)
+        in_doubt = [*sorted(items), *sorted(graves), *sorted(long_gone)]
+        moves = find_moves(writer.db, source, in_doubt, plan.present, hashes)
         apply_moves(writer, source, moves)
         _tend_graves(writer.db, source, plan, {*graves, *moves.values()}, hashes)
     plan.missing -= set(moves)
     plan.renamed = set(moves.values())
+    return set(moves)
 
 
 def _tend_graves(

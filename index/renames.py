@@ -46,15 +46,13 @@ def hash_candidates(
 
 
 def find_moves(
-    db: Connection,
-    source: Source,
-    items: list[str],
-    graves: list[str],
-    present: Collection[str],
-    hashes: Hashes,
+    db: Connection, source: Source, in_doubt: list[str], present: Collection[str], hashes: Hashes
 ) -> dict[str, str]:
-    """Old names to new. Equal pictures keep their order, as in a folder that was renamed."""
-    before = {name: stored_hash(db, source, name) for name in sorted([*items, *graves])}
+    """Old names to new. Equal pictures keep their order, as in a folder that was renamed.
+
+    Where fewer copies remain than there were, they go to the first of `in_doubt`.
+    """
+    before = {name: stored_hash(db, source, name) for name in in_doubt}
     left: dict[bytes | None, list[str]] = defaultdict(list)
     for name, old in before.items():
         if old and (name not in present or hashes.get(name) not in (old, None)):
@@ -66,11 +64,8 @@ def find_moves(
         if is_elsewhere and not scalar(db, is_foreign, source.prefix + name, source.id):
             arrived[new].append(name)
     moves: dict[str, str] = {}
-    deleted = set(graves)
     for key, names in arrived.items():
-        # Where fewer copies remain than there were, they are those that were not deleted.
-        heirs = sorted(sorted(left[key], key=deleted.__contains__)[: len(names)])
-        moves.update(zip(heirs, names, strict=False))
+        moves.update(zip(sorted(left[key][: len(names)]), names, strict=False))
     return moves
 
 

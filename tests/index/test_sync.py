@@ -182,6 +182,18 @@ def test_the_copy_that_was_kept_survives_a_rename(collection, source, with_a_run
     assert item_ids(collection) == ["new/b.png"]
 
 
+def test_of_equal_files_the_deleted_one_stays_so_when_their_folder_is_back(collection, source):
+    files = {"a.png": 1, "b.png": 1} | numbered(3)
+    write_files(source / "old", files)
+    collection.index(write_files(source, {"top.png": 2}))
+    collection.delete("old/a.png")
+    shutil.rmtree(source / "old")
+    assert collection.index(source).kept
+    write_files(source / "new", files)
+    assert collection.index(source).deleted_earlier == 1
+    assert item_ids(collection) == [*numbered(3, "new/"), "new/b.png", "top.png"]
+
+
 def test_a_stray_file_in_an_unmounted_share_wipes_nothing(collection, source):
     collection.index(write_files(source, numbered(60) | numbered(12, "share/")))
     shutil.rmtree(source / "share")
