@@ -41,7 +41,9 @@ class BodyLimits:
             _check_size(announced)
             message = await _without_pause(receive)
             chunk, complete = message.get("body", b""), not message.get("more_body")
-            size, values = size + len(chunk), min(values + count_values(chunk), MAX_JSON_VALUES)
+            size += len(chunk)
+            if b"\0" not in chunk:  # With one it is part of a file, and will not be parsed.
+                values = min(values + count_values(chunk), MAX_JSON_VALUES)
             _check_size(size)
             before, weight = weight, size + _BYTES_PER_VALUE * values
             self._held[kind] += weight - before

@@ -138,6 +138,13 @@ def test_a_body_counts_for_the_memory_of_its_values(capped):
         assert capped.post(SEARCH, json={"image": in_base64(0)}).is_success
 
 
+def test_a_file_counts_for_its_size_alone(collection, monkeypatch):
+    """One byte in 64 of a compressed file looks like the start of a JSON value."""
+    noise = encoded(Image.effect_noise((700, 700), 60))
+    monkeypatch.setattr(body_limits, "MAX_HELD_BYTES", len(noise) + 10_000)
+    assert in_process(collection).post(SEARCH, **as_file("image", noise)).status_code == 200
+
+
 def test_a_failed_batch_is_freed_without_waiting_for_the_garbage_collector(collection, monkeypatch):
     queries = []
 
