@@ -129,9 +129,12 @@ class ShelfScope:
         if self._filter.surely_passes(EXACT_LIMIT + 1):
             return None
         items = self._filter.items(EXACT_LIMIT + 1)
-        if len(items) > EXACT_LIMIT:
+        if len(items) <= EXACT_LIMIT:
+            return self._remembered(self._shelf.of_items(items, exact=True))
+        if _distinct(items) > EXACT_LIMIT:
             return None
-        return self._remembered(self._shelf.of_items(items, exact=True))
+        items = self._filter.items()  # One is listed for each element of a list that passes.
+        return self._remembered(self._shelf.of_items(items, _distinct(items) <= EXACT_LIMIT))
 
     def _remembered(self, selection: Selection) -> Selection:
         assert self._filter
@@ -146,3 +149,7 @@ class ShelfScope:
             ORDER BY kind = 'text', position""",
             [item_id, self._generation.store, *more],
         ).fetchall()
+
+
+def _distinct(items: Integers) -> int:
+    return 1 + int(np.count_nonzero(np.diff(np.sort(items))))  # np.unique hashes, which is slower.

@@ -7,6 +7,7 @@ import pytest
 
 from crosslens import Collection
 from crosslens.index.filters import Filter
+from crosslens.index.shelf_scope import ShelfScope
 from support import all_pages, ids, unit_vectors, write_embeddings
 
 COUNT, CLUSTERS = 60_000, 200
@@ -62,6 +63,14 @@ def test_it_tunes_itself_on_every_kind_of_query(large):
 )
 def test_recall_holds_under_filters(large, wanted, passing):
     assert recall(large, passing, filter=wanted) >= 0.98
+
+
+def test_an_item_counts_once_towards_the_exact_limit_however_many_of_its_tags_pass(large):
+    tags = list(range(21))
+    large.write(patch=[{"id": f"0-{row}", "metadata": {"tags": tags}} for row in range(1000)])
+    with large.views.read() as (db, view):
+        selection = ShelfScope(db, view, "image", {"tags": tags})._selection
+    assert selection.exact and selection.count == 1000
 
 
 def test_a_sample_vouches_only_for_filters_that_pass_enough(large):
