@@ -86,7 +86,8 @@ def _decode(image: Image.Image, side: int, background: str, size_bytes: int) -> 
     long_side, short_side = max(image.size), min(image.size)
     if long_side > MAX_SIDE:
         raise InputError(f"The picture has a side of more than {MAX_SIDE:,} pixels.")
-    image.draft("RGB", (side, side))  # A JPEG at a smaller scale, or a HEIC's large thumbnail.
+    if image.format in ("JPEG", "MPO"):  # A HEIC's draft is its thumbnail, which may predate edits.
+        image.draft("RGB", (side, side))
     with _one_large_picture if image.width * image.height > _LARGE_PIXELS else nullcontext():
         frame = _representative_frame(image)
         frame.load()

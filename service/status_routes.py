@@ -5,7 +5,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from crosslens.service.context import service_of
 
-router = APIRouter(tags=["status"])
+router = APIRouter()
 
 
 @router.get("/healthz")

@@ -93,16 +93,9 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
     assert int(peak) / 1024 < megabytes
 
 
-@pytest.mark.parametrize(("thumbnail", "decoded"), [(100, (128, 96)), (120, (120, 90))])
-def test_a_heics_own_thumbnail_is_used_only_if_it_is_large_enough(thumbnail, decoded):
-    upright, exif = picture(1, (128, 96)), Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
-    data = encoded(
-        upright.transpose(STORED_AS[6]), "HEIF", exif=exif.tobytes(), thumbnails=[thumbnail]
-    )
-    found = decode_picture(data, side=80)
-    assert found.pixels.size == decoded and found.facts["width"] == 128
-    assert np.abs(np.asarray(found.pixels, int) - np.asarray(upright.resize(decoded))).mean() < 8
+def test_a_heics_own_thumbnail_is_not_trusted():
+    data = encoded(picture(1, (128, 96)), "HEIF", thumbnails=[120])
+    assert decode_picture(data, side=80).pixels.size == (128, 96)
 
 
 def test_the_position_stays_out_of_facts_and_thumbnails():
