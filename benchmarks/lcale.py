@@ -6,6 +6,7 @@ python -m benchmarks.lcale DATA_FOLDER [sketchy|aerial]...
 import sys
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from benchmarks.harness import print_header, print_row
 from benchmarks.measuring import default_model, encoded, hits, mean_ap, unseen_classes
 from crosslens.index.entries import no_progress
 from crosslens.index.galleries import temporary_gallery
+from crosslens.index.vector_cache import cached_text_vectors
 from crosslens.models.bundles import Blend, Bundle
 from crosslens.models.examples import Dataset
 from crosslens.models.model import Model
@@ -26,10 +28,10 @@ LATENT_ONLY = Blend(backbone=0, latent=1)
 
 
 def trained(data: Dataset, **options: Any) -> Bundle:
+    model, chosen = default_model(), LcaleOptions(**options)
+    encode = partial(cached_text_vectors, model.backbone)
     with tempfile.TemporaryDirectory() as folder:
-        return fit_lcale(default_model(), data, LcaleOptions(**options), Path(folder), no_progress)[
-            0
-        ]
+        return fit_lcale(model, data, encode, chosen, Path(folder), no_progress)[0]
 
 
 def serving(bundle: Bundle, blend: Blend | None = None) -> Model:

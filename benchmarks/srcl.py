@@ -57,7 +57,7 @@ def forced_reranking(model: Model, data: Dataset, seed: int) -> Model:
     """The fusion network at a middling weight, whatever validation would say."""
     assert model.bundle
     options, folder = SrclOptions(rerank=True, seed=seed), Path(_checkpoints.name)
-    fusion = Runs(model.backbone.id, data, options, folder, no_progress, 1).fusion("final", data)
+    fusion = Runs(model.backbone.id, data, options, folder, no_progress, 0).fusion("final", data)
     heads = Heads(model.bundle.heads.tensors | fusion)
     return with_blends(serving(replace(model.bundle, heads=heads)), rerank=0.005)
 

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crosslens.index.datasets import Data, read_data
 from crosslens.index.entries import Progress, no_progress
-from crosslens.index.evaluation import Evaluation, evaluate_models
-from crosslens.index.python_files import PathLike
+from crosslens.index.evaluation import evaluate_models
+from crosslens.index.evaluation_results import Evaluation
+from crosslens.index.python_files import PathLike, as_path
 from crosslens.index.validation import checked
 from crosslens.models.loading import find_model, load_model
 from crosslens.models.model import Model
@@ -29,12 +29,12 @@ def evaluate(
     progress: Progress = no_progress,
 ) -> Evaluation:
     """Measure each model on `data`, a source or a collection, and compare it with the first."""
-    found = read_data(Path(data), Path(sketches) if sketches else None, reading)
+    found = read_data(data, sketches, reading)
     evaluation = evaluate_models(found, _loaded(models, found, runtime), progress)
     if html:
         from crosslens.index.evaluation_report import render_report
 
-        Path(html).write_text(render_report(evaluation, found), encoding="utf-8")
+        as_path(html).write_text(render_report(evaluation, found), encoding="utf-8")
     return evaluation
 
 
@@ -56,8 +56,8 @@ def probe(
     """
     from crosslens.index.probing import ProbeOptions, probe_models  # scikit-learn takes a while.
 
-    chosen, found = checked(ProbeOptions, options), read_data(Path(data), None, reading)
-    training = read_data(Path(train), None, reading) if train else None
+    chosen, found = checked(ProbeOptions, options), read_data(data, None, reading)
+    training = read_data(train, None, reading) if train else None
     loaded = _loaded(models, found, runtime)
     return probe_models(found, training, loaded, chosen, progress, training_progress)
 

@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 
 from crosslens.index.comparison_data import FEWEST_PICTURES, Rivals, Trial
 from crosslens.index.datasets import Data
-from crosslens.index.evaluation import Choice, TaskResult, compare_models
+from crosslens.index.evaluation import Choice, compare_models
+from crosslens.index.evaluation_results import TaskResult
 
 LEEWAY = 2.5
 """Widens the margin of noisy figures: the generic queries', and MRR beside a gain in mAP."""

@@ -1,10 +1,8 @@
 """Read DATA, a source or a collection, into cached backbone vectors."""
 
 import logging
-from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -15,12 +13,11 @@ from crosslens.corpus.labelled import as_sketch, class_of, is_sketch, photo_stem
 from crosslens.corpus.records import Findings, Record, SourceOptions
 from crosslens.corpus.sources import read_source
 from crosslens.corpus.walk import file_at, walk
-from crosslens.index.catalogue import MODALITY, Catalogue, is_collection, scalar
+from crosslens.index.catalogue import MODALITY, Catalogue, is_collection
+from crosslens.index.collection_data import collection_records, stored_contents
 from crosslens.index.contents import Content
 from crosslens.index.entries import Entry, Progress
-from crosslens.index.generations import read_generation
-from crosslens.index.items import Listing, list_items
-from crosslens.index.sources import list_sources
+from crosslens.index.python_files import PathLike, as_path
 from crosslens.index.vector_cache import encode_records
 from crosslens.models.arrays import Modality
 from crosslens.models.backbone import Backbone
@@ -55,20 +52,19 @@ class Data:
 
 
 def read_data(
-    location: Path, sketches: Path | None = None, reading: dict[str, Any] | None = None
+    data: PathLike, sketches: PathLike | None = None, reading: dict[str, Any] | None = None
 ) -> Data:
     """`sketches`, a folder or a Quick, Draw! file, stands in for the data's own."""
-    findings = Findings()
+    location, findings = _local(data), Findings()
     from_collection = is_collection(location)
     if from_collection:
-        records = _collection_records(location)
+        records = collection_records(location)
     else:
         records = list(read_source(location, SourceOptions().updated(reading or {}), findings))
     photos = [record for record in records if not is_sketch(record.id)]
     if sketches:
-        if not sketches.exists():
+        if not (root := _local(sketches).resolve()).exists():
             raise InputError(f"The sketches {sketches} do not exist.")
-        root = sketches.resolve()
         files = list(walk(root, (), findings)) if root.is_dir() else [file_at(root, root.name)]
         classes = set(map(class_of, photos))
         drawn = [each for each in sketch_records(files) if class_of(each) in classes]
@@ -81,6 +77,14 @@ def read_data(
     for name, reason in findings.skipped.items():
         log.warning("Skipped %r: %s", name, reason)
     return Data(photos, drawn, location if from_collection else None)
+
+
+def _local(given: PathLike) -> Path:
+    if str(path := as_path(given)).lower().startswith("s3:/"):  # A Path keeps one of the slashes.
+        raise InputError(
+            "Training and evaluation take no s3:// address; index it, and give the collection."
+        )
+    return path
 
 
 class Row(NamedTuple):
@@ -121,7 +125,7 @@ def encode_photos(
     data: Data, backbone: Backbone, progress: Progress, thumbnails: bool = False
 ) -> dict[str, list[Content]]:
     """Each photo's or video's contents, by id. One that cannot be read has none."""
-    stored = _stored_contents(data.collection, backbone, thumbnails) if data.collection else {}
+    stored = stored_contents(data.collection, backbone, thumbnails) if data.collection else {}
     waiting = [record for record in data.photos if record.id not in stored]
     entries = _entries(waiting, backbone, progress, thumbnails)
     return stored | {entry.record.id: entry.contents for entry in entries}
@@ -151,51 +155,3 @@ def examples_of(rows: list[Row]) -> Dataset:
                 np.array([content.thumbnail or None for content in contents], object),
             )
     return dataset
-
-
-def _collection_records(folder: Path) -> list[Record]:
-    """The collection's items, with a way to read the original picture where it can be had."""
-    catalogue = Catalogue(folder)
-
-    def read_upload(number: int) -> bytes:
-        with catalogue.read() as db:
-            return scalar(db, "SELECT bytes FROM uploads WHERE item = ?", number) or b""
-
-    with catalogue.read() as db:
-        originals = {}
-        for source in list_sources(db):
-            try:
-                for record in read_source(source.location, source.options, Findings()):
-                    originals[source.prefix + record.id] = record
-            except InputError as error:  # The stored vectors may well be enough.
-                log.warning("%s", error)
-        records = []
-        for item in list_items(db, Listing.model_construct(limit=2**62)).items:
-            original = originals.get(item.id, Record(item.id))
-            if item.source is None and item.has_thumbnail:
-                original = Record(item.id, read=partial(read_upload, item.number))
-            records.append(
-                replace(original, id=item.id, texts=tuple(item.texts), metadata=item.metadata)
-            )
-    return records
-
-
-def _stored_contents(
-    folder: Path, backbone: Backbone, thumbnails: bool
-) -> dict[str, list[Content]]:
-    contents = defaultdict(list)
-    with closing(Catalogue(folder)) as catalogue, catalogue.read() as db:
-        if catalogue.model_id.backbone.fingerprint != backbone.id.fingerprint:
-            return {}
-        generation = read_generation(catalogue, db)
-        for item_id, kind, key, text, row, thumbnail in db.execute(
-            """SELECT items.id, kind, hash, text, row,
-                (SELECT jpeg FROM thumbnails WHERE ? AND thumbnails.content = parts.content)
-            FROM items JOIN parts ON item = number
-            JOIN contents ON contents.id = parts.content JOIN vectors USING (content)
-            WHERE store = ? ORDER BY parts.id""",
-            [thumbnails, generation.store],
-        ):
-            vector = generation.backbone.mapped[row].astype(np.float32)
-            contents[item_id].append(Content(kind, key, text, thumbnail=thumbnail, vector=vector))
-    return dict(contents)

@@ -3,23 +3,29 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
 
 from crosslens.corpus.errors import InputError
 from crosslens.corpus.labelled import folders_of
 from crosslens.index.datasets import Data, encode_data
 from crosslens.index.entries import Progress
+from crosslens.index.evaluation_results import (
+    Evaluation,
+    Miss,
+    ModelResult,
+    Score,
+    Target,
+    TaskResult,
+)
 from crosslens.index.galleries import Gallery, temporary_gallery
+from crosslens.index.vectors import Integers
 from crosslens.models import metrics
 from crosslens.models.arrays import Modality
 from crosslens.models.examples import Dataset, Examples
 from crosslens.models.model import Model
 
-Target = Literal["image", "text"]
 _Task = tuple[Modality, Target, str, str]
 """The queries' modality, the target, the queries' classes, and the gallery's."""
 
@@ -32,54 +38,6 @@ TASKS: tuple[tuple[Modality, Target], ...] = (
 )
 _CURVE_DEPTH = 100
 _WORST = 6
-
-
-class Score(BaseModel):
-    """In percent, with 95% bootstrap intervals."""
-
-    value: float
-    interval: tuple[float, float]
-    groups: int = Field(0, exclude=True, description="How many independent pictures it rests on.")
-    difference: float | None = Field(None, description="From the first model.")
-    difference_interval: tuple[float, float] | None = Field(None, description="Paired.")
-
-    def __str__(self) -> str:
-        if self.difference_interval:
-            low, high = self.difference_interval
-            return f"{self.value:.1f} ({self.difference:+.1f} [{low:+.1f}, {high:+.1f}])"
-        return f"{self.value:.1f} [{self.interval[0]:.1f}, {self.interval[1]:.1f}]"
-
-
-class Miss(BaseModel):
-    query: str
-    results: list[str]
-    right: list[bool]
-
-
-class ModelResult(BaseModel):
-    metrics: dict[str, Score]
-    found_by_rank: list[float] = Field(exclude=True, description="R@K or P@K for K = 1, 2, ...")
-    worst: list[Miss]
-
-
-class TaskResult(BaseModel):
-    query: Modality
-    target: Target
-    classes: str = Field(description="Of the queries: all, seen or unseen.")
-    gallery: str = Field(description="The same, or mixed: seen and unseen together.")
-    queries: int
-    gallery_size: int
-    models: dict[str, ModelResult]
-
-    @property
-    def title(self) -> str:
-        split = "" if self.classes == "all" else f", {self.classes} classes, {self.gallery} gallery"
-        counts = f"{self.queries:,} queries, {self.gallery_size:,} candidates"
-        return f"{self.query} to {self.target}{split} ({counts})"
-
-
-class Evaluation(BaseModel):
-    tasks: list[TaskResult]
 
 
 @dataclass(frozen=True)
@@ -172,44 +130,54 @@ def _measure(gallery: Gallery, dataset: Dataset, task: _Task, choice: Choice) ->
     chosen = np.sort(np.random.default_rng(0).permutation(usable)[: choice.at_most])
     if not len(chosen):
         return None
-    size, by_class, by_pair = int(allowed.sum()), has_class[chosen].any(), has_pair[chosen].any()
-    values, curves, tops = defaultdict(list), [], []
-    for row in chosen:
-        depth = size if has_class[row] else _CURVE_DEPTH
-        found = gallery.ranked(
-            modality, target, queries.vectors[row], within, depth, queries.thumbnails.item(row)
-        )
+    queries, size = queries.where(chosen), int(allowed.sum())
+    has_class, has_pair = has_class[chosen], has_pair[chosen]
+    tops, precisions = _search(gallery, task, queries, candidates, np.where(has_class, size, 0))
+    names = candidates.names[tops].tolist()
+    own = np.array(
+        [[name in pairs[row] for name in top] for row, top in zip(chosen, names, strict=True)]
+    )
+    alike = candidates.classes[tops] == queries.classes[:, None]
+    by_pair = {f"R@{k}": metrics.recall_at(own, k) for k in (1, 5, 10)}
+    by_pair["MRR"] = metrics.reciprocal_rank(own)
+    by_class = {"mAP@all": precisions}
+    by_class |= {f"P@{k}": metrics.precision_at(alike, k) for k in (10, 100) if k <= size}
+    values = {
+        name: np.where(applies, 100 * each, np.nan)
+        for applies, measures in ((has_pair, by_pair), (has_class, by_class))
+        for name, each in measures.items()
+        if applies.any()
+    }
+    if has_class.any():
+        curves = alike[has_class].cumsum(axis=1) / np.arange(1, alike.shape[1] + 1)
+    else:
+        curves = np.maximum.accumulate(own, axis=1)
+    worst = np.argsort(values.get("mAP@all", curves.sum(axis=1)), kind="stable")[:_WORST]
+    right = np.where(has_class[:, None], alike, own)
+    misses = [
+        Miss(query=queries.names[row], results=names[row][:5], right=right[row, :5].tolist())
+        for row in worst
+    ]
+    return _Measured(queries.groups, size, values, (100 * curves.mean(axis=0)).tolist(), misses)
+
+
+def _search(
+    gallery: Gallery, task: _Task, queries: Examples, candidates: Examples, depths: Integers
+) -> tuple[Integers, metrics.Values]:
+    """Each query's best candidates, and its average precision by class down to its depth."""
+    modality, target, _, within = task
+    tops, precisions = [], np.zeros(len(queries))
+    names, numbers = np.unique(candidates.classes, return_inverse=True)
+    for row, depth in enumerate(depths.tolist()):
+        vector, thumbnail = queries.vectors[row], queries.thumbnails.item(row)
+        found = gallery.ranked(modality, target, vector, within, depth or _CURVE_DEPTH, thumbnail)
         if modality == target:
             found = found[candidates.names[found] != queries.names[row]]
-        if by_pair:
-            hits = np.array(
-                [[name in pairs[row] for name in candidates.names[found[:_CURVE_DEPTH]]]]
-            )
-            for k in (1, 5, 10):
-                values[f"R@{k}"].append(metrics.recall_at(hits, k)[0] if pairs[row] else np.nan)
-            values["MRR"].append(metrics.reciprocal_rank(hits)[0] if pairs[row] else np.nan)
-            curve = np.maximum.accumulate(hits[0]).astype(float)
-        if has_class[row]:
-            hits = (candidates.classes[found] == queries.classes[row])[None]
-            top = hits[0, :_CURVE_DEPTH]
-            curve = top.cumsum() / np.arange(1, len(top) + 1)
-        if by_class:
-            measures = {"mAP@all": metrics.average_precision(hits)}
-            measures |= {f"P@{k}": metrics.precision_at(hits, k) for k in (10, 100) if k <= size}
-            for name, [value] in measures.items():
-                values[name].append(value if has_class[row] else np.nan)
-        if has_class[row] or not by_class:
-            curves.append(curve)
-        results = candidates.names[found[:5]].tolist()
-        tops.append(Miss(query=queries.names[row], results=results, right=hits[0, :5].tolist()))
-    badness = np.argsort(values["mAP@all"] if by_class else np.sum(curves, axis=1), kind="stable")
-    return _Measured(
-        queries.groups[chosen],
-        size,
-        {name: 100 * np.array(each) for name, each in values.items()},
-        (100 * np.mean(curves, axis=0)).tolist(),
-        [tops[row] for row in badness[:_WORST]],
-    )
+        if depth:
+            hits = numbers[found] == names.searchsorted(queries.classes[row])
+            [precisions[row]] = metrics.average_precision(hits[None])
+        tops.append(found[:_CURVE_DEPTH].copy())
+    return np.array(tops), precisions
 
 
 def _pairs(dataset: Dataset, queries: Examples, modality: Modality) -> list[set[str]]:
@@ -227,18 +195,6 @@ def _compared(
     query: Modality, target: Target, classes: str, gallery: str, results: dict[str, _Measured]
 ) -> TaskResult:
     first = next(iter(results.values()))
-
-    def score(result: _Measured, metric: str) -> Score:
-        applies = ~np.isnan(result.values[metric])
-        values, groups = result.values[metric][applies], result.groups[applies]
-        interval = metrics.bootstrap_interval(values, groups)
-        alone = Score(value=values.mean(), interval=interval, groups=len(set(groups.tolist())))
-        if result is not first:
-            differences = values - first.values[metric][applies]
-            alone.difference = float(differences.mean())
-            alone.difference_interval = metrics.bootstrap_interval(differences, groups)
-        return alone
-
     return TaskResult(
         query=query,
         target=target,
@@ -248,7 +204,10 @@ def _compared(
         gallery_size=first.gallery_size,
         models={
             name: ModelResult(
-                metrics={metric: score(result, metric) for metric in result.values},
+                metrics={
+                    metric: Score.of(values, result.groups, first.values[metric])
+                    for metric, values in result.values.items()
+                },
                 found_by_rank=result.curve,
                 worst=result.worst,
             )

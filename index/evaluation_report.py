@@ -8,10 +8,11 @@ from importlib.resources import files
 from jinja2 import Environment
 from matplotlib.figure import Figure
 
+from crosslens.corpus.errors import InputError
 from crosslens.corpus.pictures import decode_picture, make_thumbnail
 from crosslens.corpus.sketches import read_sketch
 from crosslens.index.datasets import Data
-from crosslens.index.evaluation import Evaluation, TaskResult
+from crosslens.index.evaluation_results import Evaluation, TaskResult
 
 
 def render_report(evaluation: Evaluation, data: Data) -> str:
@@ -24,7 +25,10 @@ def render_report(evaluation: Evaluation, data: Data) -> str:
     def picture(modality: str, name: str) -> str | None:
         if modality == "text" or not (read := records[modality][name].read):
             return None
-        pixels = read_sketch(read()) if modality == "sketch" else decode_picture(read()).pixels
+        try:
+            pixels = read_sketch(read()) if modality == "sketch" else decode_picture(read()).pixels
+        except (InputError, OSError):  # A collection has vectors even for files that have gone.
+            return None
         pixels.thumbnail((160, 160))
         return _data_uri("image/jpeg", make_thumbnail(pixels))
 

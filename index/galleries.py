@@ -3,7 +3,8 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from crosslens.index.query_vectors import EncodedQuery
 from crosslens.index.search import first_page
 from crosslens.index.shelf_scope import ShelfScope
 from crosslens.index.shelves import Mask
-from crosslens.index.vectors import Integers
+from crosslens.index.vectors import Integers, VectorFile
 from crosslens.index.views import View, Views
 from crosslens.index.writer import Writer, writing
 from crosslens.models.arrays import Modality, Vectors
@@ -62,6 +63,18 @@ class Gallery:
         return self.view.shelves[target].find(page.parts[:k])[0]
 
 
+class _Widened(VectorFile):
+    """The same numbers, widened once: thousands of queries each read the whole gallery."""
+
+    @cached_property
+    def _whole(self) -> Vectors:
+        return super().read(np.arange(self.rows))
+
+    def read(self, rows: Integers) -> Vectors:
+        is_run = len(rows) and (rows[1:] - rows[:-1] == 1).all()
+        return self._whole[rows[0] : rows[-1] + 1] if is_run else self._whole[rows]
+
+
 @contextmanager
 def temporary_gallery(
     model: Model, dataset: Dataset, seen: set[str] | None = None
@@ -77,7 +90,10 @@ def temporary_gallery(
             views = Views(catalogue)
             update_indexes(catalogue, views, lambda: model, tolerance=0)
             with views.read() as (db, view):
-                yield Gallery(db, view, model, seen)
+                stored = view.generation.gallery
+                vectors = _Widened(stored.path, stored.dimension, stored.rows)
+                shelves = {k: replace(each, vectors=vectors) for k, each in view.shelves.items()}
+                yield Gallery(db, replace(view, shelves=shelves), model, seen)
 
 
 def _store(writer: Writer, kind: Kind, examples: Examples, seen: set[str]) -> None:

@@ -15,12 +15,12 @@ from crosslens.corpus.labelled import class_of
 from crosslens.corpus.records import Record
 from crosslens.index.datasets import Data, encode_photos
 from crosslens.index.entries import Progress, no_progress
-from crosslens.index.evaluation import Score
+from crosslens.index.evaluation_results import Score
 from crosslens.index.visuals import read_visuals
 from crosslens.models import probes
 from crosslens.models.arrays import Vectors, unit
 from crosslens.models.examples import short_hash
-from crosslens.models.metrics import Values, bootstrap_interval
+from crosslens.models.metrics import Values
 from crosslens.models.model import Model
 from crosslens.models.picture_encoder import PictureEncoder
 
@@ -112,13 +112,13 @@ def probe_models(
             ]
         for name, labels in zip(models, found, strict=True):
             right[name][method] = 100.0 * (labels == test.labels)
-    first = next(iter(right.values()))
+    first, items = next(iter(right.values())), np.arange(len(test.items)).astype(str)
     return Probing(
         classes=len(set(training.labels)),
         training_items=len(training.items),
         test_items=len(test.items),
         models={
-            name: {method: _score(values, first[method]) for method, values in own.items()}
+            name: {method: Score.of(values, items, first[method]) for method, values in own.items()}
             for name, own in right.items()
         },
     )
@@ -216,12 +216,3 @@ def _fine_tuner(
         return fine_tuned(start, shown, labels, options.epochs, options.seed, progress)
 
     return tune
-
-
-def _score(values: Values, first: Values) -> Score:
-    items = np.arange(len(values)).astype(str)
-    score = Score(value=values.mean(), interval=bootstrap_interval(values, items))
-    if values is not first:
-        score.difference = float((values - first).mean())
-        score.difference_interval = bootstrap_interval(values - first, items)
-    return score

@@ -10,7 +10,7 @@ import numpy as np
 from crosslens.corpus.records import Record
 from crosslens.index.catalogue import Kind
 from crosslens.index.contents import Content
-from crosslens.index.entries import Entry, Preparer, Progress
+from crosslens.index.entries import Entry, Preparer, Progress, no_progress
 from crosslens.models.arrays import Vectors
 from crosslens.models.backbone import Backbone
 
@@ -18,7 +18,10 @@ from crosslens.models.backbone import Backbone
 def encode_records(
     backbone: Backbone, records: Sequence[Record], progress: Progress, thumbnails: bool = False
 ) -> list[Entry]:
-    """An entry a record, with vectors. Only new content is encoded."""
+    """An entry a record, with vectors. Only new content is encoded.
+
+    A lone picture that is costly to make can give a `hash` of its recipe, and is then made once.
+    """
     backbone.folder.mkdir(parents=True, exist_ok=True)
     file = backbone.folder / f"vectors-{backbone.runtime}.sqlite"
     one_user = threading.Lock()
@@ -39,17 +42,27 @@ def encode_records(
         progress(0, len(records))
         with closing(Preparer(backbone, known).stream(records)) as batches:
             for batch in batches:
-                new = [each for entry in batch for each in entry.contents if each.encoded]
-                rows = [(each.hash, np.asarray(each.vector, "<f2").tobytes()) for each in new]
+                new = [
+                    (entry.record.hash or each.hash, each)
+                    for entry in batch
+                    for each in entry.contents
+                    if each.encoded or entry.record.hash not in (None, each.hash)
+                ]
+                rows = [(key, np.asarray(each.vector, "<f2").tobytes()) for key, each in new]
                 with one_user, db:
                     db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-                for content, (_, stored) in zip(new, rows, strict=True):
+                for (_, content), (_, stored) in zip(new, rows, strict=True):
                     # Rounded as stored, so that a first run and a later one agree exactly.
                     content.vector = _widened(stored)
                     content.thumbnail = content.thumbnail if thumbnails else None
                 entries += batch
                 progress(len(entries), len(records))
         return entries
+
+
+def cached_text_vectors(backbone: Backbone, texts: Sequence[str]) -> Vectors:
+    entries = encode_records(backbone, [Record("", texts=(each,)) for each in texts], no_progress)
+    return np.array([entry.contents[0].vector for entry in entries])
 
 
 def _widened(stored: bytes) -> Vectors:

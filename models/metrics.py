@@ -6,6 +6,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from crosslens.models.arrays import Vectors
+
 Hits = NDArray[np.bool_]
 Values = NDArray[np.float64]
 
@@ -28,8 +30,23 @@ def precision_at(hits: Hits, k: int) -> Values:
 
 def average_precision(hits: Hits) -> Values:
     """Over the whole ranking, which must hold every right result."""
-    precisions = hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)
-    return (precisions * hits).sum(axis=1) / np.maximum(hits.sum(axis=1), 1)
+    queries, ranks = np.divmod(np.flatnonzero(hits), hits.shape[1])
+    counts = np.bincount(queries, minlength=len(hits))
+    found_before = np.arange(len(queries)) - (counts.cumsum() - counts)[queries]
+    return np.bincount(queries, (found_before + 1) / (ranks + 1), len(hits)) / counts.clip(1)
+
+
+def ranked_hits(scores: Vectors, right: Hits) -> Hits:
+    """`right` in the order of `scores`, best first. A right result loses any tie.
+
+    It rides in each score's last bit, since sorting is several times as fast as `argsort`.
+    """
+    keys = np.negative(scores, dtype=np.float32, order="C")
+    bits = keys.view(np.int32)
+    bits &= ~1
+    bits |= right ^ (bits < 0)
+    keys.sort(axis=1)
+    return (bits & 1).astype(bool) ^ (bits < 0)
 
 
 def bootstrap_interval(values: Values, groups: NDArray[np.str_]) -> tuple[float, float]:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import timm
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -70,6 +69,8 @@ def restore_network(shape: EncoderShape, tensors: dict[str, NDArray[Any]]) -> Pi
 
 
 def _create(architecture: str, pretrained: bool) -> Any:
+    import timm  # Slow to import, and a MoCo head does without it.
+
     if not timm.is_model(architecture):
         raise ModelError(f"timm {timm.__version__} has no architecture named {architecture!r}.")
     try:

@@ -92,6 +92,17 @@ def crosslens(*arguments, check=True, **options):
     return run
 
 
+def torchrun(*arguments):
+    """In two CPU processes."""
+    launch = ["--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2]
+    paths = os.pathsep.join(str(each) for each in Path(__file__).parents[:2])
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": paths, "CROSSLENS_DEVICE": "cpu"}
+    command = [sys.executable, "-m", "torch.distributed.run", *map(str, [*launch, *arguments])]
+    run = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
 def crosslens_json(*arguments):
     return json.loads(crosslens(*arguments, "--json").stdout)
 

@@ -9,7 +9,7 @@ from crosslens.cli.indexing import reading_options
 from crosslens.cli.output import show, show_table
 from crosslens.cli.progress import progress_bar
 from crosslens.corpus.errors import InputError
-from crosslens.index.evaluation import Score
+from crosslens.index.evaluation_results import Score
 
 _OF_SEARCH, _OF_PROBES = ("sketches", "html"), ("train", "epochs", "seed")
 

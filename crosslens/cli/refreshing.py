@@ -19,7 +19,7 @@ def refresh(options: Namespace) -> None:
         report = collection.refresh(options.model, progress=progress, **passed_on)
     if options.json:
         print(report.model_dump_json(), flush=True)
-    elif report.comparison:
+    elif report.comparison and _bears_on_outcome(report.comparison.findings):
         header = ["Queries", "Pictures", "", "", "Old", "New", "Change, 95%", "Margin", ""]
         show_table([header, *map(_cells, report.comparison.findings)])
     _check_switched(report)
@@ -27,6 +27,11 @@ def refresh(options: Namespace) -> None:
         show(f"Switched to {report.model}. `crosslens rollback` goes back.")
     elif not options.json:
         show(f"{report.model} is live already.")
+
+
+def _bears_on_outcome(findings: list[Finding]) -> bool:
+    """Generic queries alone can show damage, but never clear a model."""
+    return any(each.queries != "generic" or each.verdict != "no loss" for each in findings)
 
 
 def _cells(finding: Finding) -> list[str]:

@@ -72,7 +72,9 @@ def _add_srcl(methods: Any) -> None:
 
 
 def _add_moco(methods: Any) -> None:
-    parser = add_command(methods, "moco", "moco:moco", "Learn from unlabelled pictures or videos.")
+    parser = add_command(
+        methods, "moco", "training:moco", "Learn from unlabelled pictures or videos."
+    )
     add = parser.add_argument
     add_data(parser)
     _add_output_and_model(parser)

@@ -1,6 +1,7 @@
 """Training LCALE on labelled photos with sketches or captions."""
 
-from pathlib import Path
+import os
+from functools import partial
 from typing import Any
 
 from crosslens.corpus.labelled import class_of
@@ -8,9 +9,10 @@ from crosslens.index.datasets import Data, encode_data, read_data
 from crosslens.index.entries import Progress, no_progress
 from crosslens.index.python_files import PathLike
 from crosslens.index.validation import checked
+from crosslens.index.vector_cache import cached_text_vectors
 from crosslens.models.arrays import Modality
 from crosslens.models.bundles import Manifest
-from crosslens.models.settings import Runtime
+from crosslens.models.settings import Runtime, load_settings
 from crosslens.models.training.options import LcaleOptions
 from crosslens.models.training.requirements import check_one_process, trainable_modalities
 from crosslens.training.runs import checkpoints_of, new_bundle_folder, untrained_model, write_bundle
@@ -34,9 +36,10 @@ def train_lcale(
     """
     check_one_process("LCALE")
     chosen, out = checked(LcaleOptions, options), new_bundle_folder(out)
-    found = read_data(Path(data), Path(sketches) if sketches else None, reading)
+    settings = load_settings(model=model and os.fspath(model), runtime=runtime)
+    found = read_data(data, sketches, reading)
     modalities = trainable_modalities(_classes(found), chosen.modalities)
-    untrained = untrained_model(found, model, runtime)
+    untrained = untrained_model(found, settings)
     examples = encode_data(found.only(modalities), untrained.backbone, encoding_progress)
     examples = {
         m: each.where(each.classes != "") for m, each in examples.items() if m in modalities
@@ -47,10 +50,9 @@ def train_lcale(
 
     from crosslens.models.training.lcale_recipe import fit_lcale
 
-    checkpoints = checkpoints_of(out)
-    bundle, histories = fit_lcale(untrained, examples, chosen, checkpoints, training_progress)
-    write_bundle(out, bundle, histories)
-    return bundle.manifest
+    encode = partial(cached_text_vectors, untrained.backbone)
+    fitted = fit_lcale(untrained, examples, encode, chosen, checkpoints_of(out), training_progress)
+    return write_bundle(out, *fitted)
 
 
 def _classes(data: Data) -> dict[Modality, set[str]]:

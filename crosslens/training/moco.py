@@ -1,9 +1,10 @@
 """Training by instance discrimination (MoCo, SimCLR) on unlabelled pictures or videos."""
 
+import hashlib
+import os
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from crosslens.models.bundles import Manifest
 from crosslens.models.devices import chosen_device
 from crosslens.models.examples import short_hash
 from crosslens.models.settings import Runtime, load_settings
-from crosslens.models.training.moco_options import MocoOptions
+from crosslens.models.training.options import MocoOptions
 from crosslens.training.runs import checkpoints_of, new_bundle_folder, untrained_model, write_bundle
 
 _ITEMS_AT_ONCE = 32
@@ -44,8 +45,8 @@ def train_moco(
     `options` are the fields of `MocoOptions`. An interrupted call resumes when it is repeated.
     """
     chosen, out = checked(MocoOptions, options), new_bundle_folder(out)
-    found = read_data(Path(data), None, reading)
-    device = chosen_device(load_settings(runtime=runtime))
+    settings = load_settings(model=model and os.fspath(model), runtime=runtime)
+    found, device = read_data(data, None, reading), chosen_device(settings)
 
     from crosslens.models.training.distributed import first_goes_ahead, process_group
     from crosslens.models.training.footage import Footage
@@ -58,9 +59,9 @@ def train_moco(
         trained_on, checkpoints = np.array(list(hashes)), checkpoints_of(out)
         return MocoRun(backbone.id, trained_on, chosen, device, checkpoints, training_progress)
 
-    with process_group():
+    with process_group(device):
         with first_goes_ahead():
-            backbone = untrained_model(found, model, runtime).backbone
+            backbone = untrained_model(found, settings).backbone
         if chosen.encoder:
             start = starting_network(chosen.encoder, chosen)
             out.parent.mkdir(parents=True, exist_ok=True)
@@ -70,8 +71,7 @@ def train_moco(
             with first_goes_ahead():
                 vectors = _encoded_views(items, backbone, chosen)
             bundle, histories = run().fit_head(vectors)
-        write_bundle(out, bundle, histories)
-    return bundle.manifest
+        return write_bundle(out, bundle, histories)
 
 
 def _distinct(visuals: Iterator[Visual], hashes: dict[np.uint64, None]) -> Iterator[list[bytes]]:
@@ -92,15 +92,14 @@ def _encoded_views(
     """(items, views, dimension). A video's views show evenly spaced moments."""
     from crosslens.models.training.moco_recipe import fixed_view
 
+    def view(frames: list[bytes], n: int) -> Record:
+        thumbnail = frames[len(frames) * (2 * n + 1) // (2 * count)]
+        recipe = hashlib.sha256(f"view {n} {sorted(options.augment)}".encode() + thumbnail).digest()
+        return Record("", read=partial(fixed_view, thumbnail, n, options.augment), hash=recipe)
+
     vectors, count = [], options.views
     while batch := list(islice(items, _ITEMS_AT_ONCE)):
-        views = [
-            partial(
-                fixed_view, frames[len(frames) * (2 * n + 1) // (2 * count)], n, options.augment
-            )
-            for frames in batch
-            for n in range(count)
-        ]
-        entries = encode_records(backbone, [Record("", read=each) for each in views], no_progress)
+        views = [view(frames, n) for frames in batch for n in range(count)]
+        entries = encode_records(backbone, views, no_progress)
         vectors += [entry.contents[0].vector for entry in entries]
     return np.array(vectors).reshape(-1, count, backbone.dimension)

@@ -1,22 +1,24 @@
 """What every training method does before and after fitting."""
 
-import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from crosslens.corpus.errors import InputError
 from crosslens.index.datasets import Data
-from crosslens.index.python_files import PathLike
-from crosslens.models.bundles import Bundle, is_bundle
+from crosslens.index.python_files import PathLike, as_path
+from crosslens.models.bundles import Bundle, Manifest, is_bundle, read_bundle
 from crosslens.models.files import atomically, remove
 from crosslens.models.identity import ModelId
 from crosslens.models.loading import find_model, load_model
 from crosslens.models.model import Model
-from crosslens.models.settings import Runtime, load_settings
+from crosslens.models.settings import Settings
+
+if TYPE_CHECKING:
+    from crosslens.models.training.series import Histories
 
 
 def new_bundle_folder(out: PathLike) -> Path:
-    folder = Path(out).resolve()
+    folder = as_path(out).resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         kind = "already holds a bundle" if is_bundle(folder) else "is not an empty folder"
         raise InputError(f"{folder} {kind}; name a new folder.")
@@ -27,9 +29,8 @@ def checkpoints_of(out: Path) -> Path:
     return out.with_name(f".{out.name}.checkpoints")
 
 
-def untrained_model(data: Data, model: PathLike | None, runtime: Runtime | None) -> Model:
+def untrained_model(data: Data, settings: Settings) -> Model:
     """The backbone of the named model, or else of the data's own, without heads."""
-    settings = load_settings(model=model and os.fspath(model), runtime=runtime)
     found = find_model(settings.model, settings) if settings.model else data.default_model(settings)
     backbone = found.backbone
     if backbone.tuned_from and data.collection and not settings.model:
@@ -37,7 +38,8 @@ def untrained_model(data: Data, model: PathLike | None, runtime: Runtime | None)
     return load_model(ModelId(backbone=backbone), settings)
 
 
-def write_bundle(out: Path, bundle: Bundle, histories: dict[str, list[dict[str, Any]]]) -> None:
+def write_bundle(out: Path, bundle: Bundle, histories: "Histories") -> Manifest:
+    """The manifest as written, which has the checksum, and tuned towers at their new place."""
     from crosslens.models.training.curves import write_curves
     from crosslens.models.training.distributed import is_first, wait_for_all
 
@@ -49,3 +51,4 @@ def write_bundle(out: Path, bundle: Bundle, histories: dict[str, list[dict[str, 
                 write_curves(scratch, histories)
         remove(checkpoints_of(out))
     wait_for_all()
+    return read_bundle(out).manifest

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from crosslens.models.training.loop import Record
+from crosslens.models.training.series import Histories
 
 
-def write_curves(folder: Path, histories: dict[str, list[Record]]) -> None:
+def write_curves(folder: Path, histories: Histories) -> None:
     terms = list({term: 0 for history in histories.values() for term in history[0]["losses"]})
     with (folder / "losses.csv").open("w", newline="") as file:
         table = csv.DictWriter(file, ["run", "epoch", *terms])

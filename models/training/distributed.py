@@ -12,22 +12,28 @@ from datetime import timedelta
 import torch
 from torch import Tensor, distributed
 
+from crosslens.corpus.errors import InputError
 from crosslens.models.training.requirements import process_count
 
 _LONGEST_WAIT = timedelta(days=1)  # The first process may be encoding a whole data set.
 
 
 @contextmanager
-def process_group() -> Iterator[None]:
+def process_group(device: str) -> Iterator[None]:
     """Join the other processes. From here on, "cuda" is this one's own GPU."""
     if process_count() == 1:
         yield
         return
-    if has_gpu := torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-    distributed.init_process_group(
-        "cpu:gloo,cuda:nccl" if has_gpu else "gloo", timeout=_LONGEST_WAIT
-    )
+    if device != "cpu":
+        local = int(os.environ["LOCAL_WORLD_SIZE"])
+        if local > (gpus := torch.cuda.device_count() if device == "cuda" else 1):
+            raise InputError(
+                f"{local} processes on one machine need a GPU each, and the device {device} gives "
+                f"{gpus}; lower --nproc-per-node, or give --device cpu."
+            )
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) if device == "cuda" else device)
+    backend = "gloo" if device == "cpu" else "cpu:gloo,cuda:nccl"
+    distributed.init_process_group(backend, timeout=_LONGEST_WAIT)
     try:
         yield
     finally:

@@ -13,8 +13,9 @@ from torch.nn.functional import cross_entropy
 
 from crosslens.models.picture_network import PictureNetwork
 from crosslens.models.probes import Labels
+from crosslens.models.training.checkpoints import Record
 from crosslens.models.training.footage import Footage, shuffled_batches
-from crosslens.models.training.loop import Method, Plan, Record, train
+from crosslens.models.training.loop import Method, Plan, train
 
 _BATCH_SIZE = 32
 _LEARNING_RATE = 1e-3
@@ -56,6 +57,5 @@ def fine_tuned(
     with tempfile.TemporaryDirectory(prefix="crosslens-") as folder:
         plan = Plan(epochs, _LEARNING_RATE, seed, Path(folder, "checkpoint"), cosine_decay=True)
         model, _ = train(build, plan, after_epoch)
-    with torch.no_grad():
-        asked = (footage.whole(item) for item in range(len(labels), len(footage)))
-        return classes[[int(model.output(each.through(model.encoder)).argmax()) for each in asked]]
+    asked = footage.features(model.encoder, np.arange(len(labels), len(footage)))
+    return classes[model.output(asked).argmax(dim=1).numpy()]

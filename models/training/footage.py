@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from crosslens.models.picture_encoder import square_pixels
@@ -14,6 +15,7 @@ from crosslens.models.training.augmentation import augment
 from crosslens.models.training.joint_batches import own_share
 
 CLIP_FRAMES = 3
+_FRAMES_AT_ONCE = 32
 
 
 class Clips(NamedTuple):
@@ -46,9 +48,18 @@ class Footage:
     def __len__(self) -> int:
         return len(self._lengths)
 
-    def whole(self, item: int) -> Clips:
-        start, length = int(self._starts[item]), self._lengths[item, None]
-        return Clips(torch.tensor(self.frames[start : start + int(length)]), length)
+    def first_frames(self, items: NDArray[np.int64]) -> Tensor:
+        return torch.from_numpy(self.frames[self._starts[items].numpy()])
+
+    @torch.no_grad()
+    def features(self, encoder: nn.Module, items: NDArray[np.int64]) -> Tensor:
+        """(items, width): of whole frames, averaged over each item's."""
+        lengths = self._lengths[items]
+        offsets = self._starts[items] - (lengths.cumsum(0) - lengths)
+        rows = offsets.repeat_interleave(lengths) + torch.arange(int(lengths.sum()))
+        batches = (self.frames[each.numpy()] for each in rows.split(_FRAMES_AT_ONCE))
+        found = torch.cat([encoder(torch.from_numpy(each)) for each in batches])
+        return torch.segment_reduce(found, "mean", lengths=lengths)
 
     def random_clips(
         self, items: Tensor, side: int, kinds: Collection[str], smallest_area: float

@@ -1,8 +1,9 @@
 """From labelled vectors to a bundle: validate LCALE on held-out classes, then train on all."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,9 @@ from crosslens.models.bundles import TRAINED_PICTURES, Blend, Bundle, Heads, Man
 from crosslens.models.examples import Dataset
 from crosslens.models.model import Model
 from crosslens.models.statistics import damping, spread, within_class_residuals
+from crosslens.models.training.checkpoints import Record
 from crosslens.models.training.lcale import Labelled, Lcale
-from crosslens.models.training.loop import Plan, Record, train
-from crosslens.models.training.options import LcaleOptions
-from crosslens.models.training.validation import (
+from crosslens.models.training.lcale_validation import (
     Choice,
     Fold,
     choose_blends,
@@ -25,6 +25,9 @@ from crosslens.models.training.validation import (
     routes_of,
     validate,
 )
+from crosslens.models.training.loop import Plan
+from crosslens.models.training.options import LcaleOptions
+from crosslens.models.training.series import Histories, Series, contents_of
 
 _VALIDATE_EVERY = 5
 
@@ -36,27 +39,30 @@ def class_prompts(classes: list[str]) -> list[str]:
 def fit_lcale(
     model: Model,
     data: Dataset,
+    encode_texts: Callable[[list[str]], Vectors],
     options: LcaleOptions,
     checkpoints: Path,
     progress: Callable[[int, int], None],
-) -> tuple[Bundle, dict[str, list[Record]]]:
+) -> tuple[Bundle, Histories]:
     """The bundle, and each run's history. `model` is the untrained one that encoded `data`."""
     if "sketch" in data:
         aligned = model.sketch_head(data["sketch"].vectors)
         data = data | {"sketch": replace(data["sketch"], vectors=aligned)}
     classes = sorted({name for each in data.values() for name in each.classes.tolist()})
-    names = dict(zip(classes, model.backbone.encode_texts(class_prompts(classes)), strict=True))
+    prompts = encode_texts(class_prompts(classes))
+    names = dict(zip(classes, prompts, strict=True))
     decided = options.blend is not None or options.latent_only
     folds = [] if decided else make_folds(data, options.folds, options.seed)
     folds = [fold for fold in folds if all(map(len, fold.training.values()))]
     if not folds and not decided:
         raise InputError("There are too few examples to hold any out; add some, or give --blend.")
-    runs = _Runs(data, names, options, checkpoints, progress, len(folds) + 1)
+    deciding = chain([options.model_dump_json().encode()], contents_of(data))
+    series = Series(checkpoints, deciding, options.epochs, progress, len(folds))
+    run = partial(_run, series, data, names, options)
     for number, fold in enumerate(folds, 1):
-        runs.run(f"fold {number}", fold)
-    epoch, choices = _choose(list(runs.histories.values())) if folds else (options.epochs, {})
-    heads = runs.run("final", None, stop_after=epoch)
-    progress(runs.total_epochs, runs.total_epochs)
+        run(f"fold {number}", fold)
+    epoch, choices = _choose(list(series.histories.values())) if folds else (options.epochs, {})
+    heads = run("final", None, stop_after=epoch)
 
     fixed = Blend(backbone=0, latent=1) if options.latent_only else Blend(latent=options.blend or 0)
     blends = {f"{query}>{target}": fixed for query, target in routes_of(data) if decided}
@@ -72,7 +78,7 @@ def fit_lcale(
         training={"options": options.model_dump(), "epoch": epoch, "validation": validation},
     )
     trained_on = {TRAINED_PICTURES: data["image"].hashes}
-    return Bundle(manifest, Heads(heads.tensors | trained_on)), runs.histories
+    return Bundle(manifest, Heads(heads.tensors | trained_on)), series.finish()
 
 
 def _choose(histories: list[list[Record]]) -> tuple[int, dict[str, Choice]]:
@@ -85,50 +91,39 @@ def _choose(histories: list[list[Record]]) -> tuple[int, dict[str, Choice]]:
     return epoch, by_epoch[epoch]
 
 
-class _Runs:
-    def __init__(
-        self,
-        data: Dataset,
-        names: dict[str, Vectors],
-        options: LcaleOptions,
-        checkpoints: Path,
-        progress: Callable[[int, int], None],
-        count: int,
-    ) -> None:
-        self._data, self._names, self._options, self._progress = data, names, options, progress
-        self.histories: dict[str, list[Record]] = {}
-        self.total_epochs = count * options.epochs
-        digest = hashlib.sha256(options.model_dump_json().encode())
-        for examples in data.values():
-            digest.update(examples.vectors.tobytes() + examples.classes.tobytes())
-        self._checkpoints = checkpoints / digest.hexdigest()[:16]
+def _run(
+    series: Series,
+    whole: Dataset,
+    names: dict[str, Vectors],
+    options: LcaleOptions,
+    name: str,
+    fold: Fold | None,
+    stop_after: int | None = None,
+) -> Heads:
+    data = fold.training if fold else whole
+    classes = np.unique(np.concatenate([each.classes for each in data.values()]))
+    labelled = {
+        str(modality): Labelled(
+            _standardised(each.vectors), torch.from_numpy(np.searchsorted(classes, each.classes))
+        )
+        for modality, each in data.items()
+    }
+    class_inputs = _standardised(np.array([names[each] for each in classes]))
+    sizes = options.model_dump(include={"latent", "hidden", "batch_size", "without"})
+    statistics = _sketch_statistics(data)
 
-    def run(self, name: str, fold: Fold | None, stop_after: int | None = None) -> Heads:
-        options, data = self._options, fold.training if fold else self._data
-        classes = np.unique(np.concatenate([each.classes for each in data.values()]))
-        labelled = {
-            str(modality): Labelled(
-                _standardised(each.vectors),
-                torch.from_numpy(np.searchsorted(classes, each.classes)),
-            )
-            for modality, each in data.items()
-        }
-        class_inputs = _standardised(np.array([self._names[each] for each in classes]))
-        sizes = options.model_dump(include={"latent", "hidden", "batch_size", "without"})
-        statistics = _sketch_statistics(data)
-
-        def after_epoch(method: Lcale, epoch: int) -> Record:
-            self._progress(len(self.histories) * options.epochs + epoch, self.total_epochs)
-            if not fold or (epoch % _VALIDATE_EVERY and epoch < options.epochs):
-                return {}
-            heads = Heads(_encoders(method, data) | statistics)
-            return {"validation": validate(heads, fold, self._data)}
-
-        checkpoint = self._checkpoints / f"{name}.safetensors"
-        plan = Plan(options.epochs, options.learning_rate, options.seed, checkpoint, stop_after)
-        method, history = train(lambda: Lcale(labelled, class_inputs, **sizes), plan, after_epoch)
-        self.histories[name] = history
+    def heads_of(method: Lcale) -> Heads:
         return Heads(_encoders(method, data) | statistics)
+
+    def measure(method: Lcale, epoch: int) -> Record:
+        if not fold or (epoch % _VALIDATE_EVERY and epoch < options.epochs):
+            return {}
+        return {"validation": validate(heads_of(method), fold, whole)}
+
+    checkpoint = series.checkpoint(name)
+    plan = Plan(options.epochs, options.learning_rate, options.seed, checkpoint, stop_after)
+    build = partial(Lcale, labelled, class_inputs, **sizes)
+    return heads_of(series.train(name, build, plan, measure))
 
 
 def _standardised(vectors: Vectors) -> torch.Tensor:

@@ -1,27 +1,20 @@
 """The one training loop: seeded, resumable after any epoch, and keeping its loss curves."""
 
-import json
-import logging
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from crosslens.corpus.errors import InputError
-from crosslens.models.files import atomically
+from crosslens.models.training.checkpoints import Checkpoint, Record
 from crosslens.models.training.distributed import average_gradients, is_first
-
-log = logging.getLogger(__name__)
-
-Record = dict[str, Any]
 
 
 class Method(nn.Module, ABC):
@@ -70,23 +63,31 @@ def train(
     after_epoch: Callable[[Any, int], Record],
 ) -> tuple[Any, list[Record]]:
     """The trained method, and for each epoch its mean losses with what `after_epoch` returned."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(plan.seed)
+    with seeded(plan.seed):
         method = build()
         optimiser = method.optimiser(plan.learning_rate)
-        history = _resume(plan.checkpoint, method, optimiser) if plan.checkpoint.exists() else []
-        for epoch in range(len(history) + 1, (plan.stop_after or plan.epochs) + 1):
-            # A seed an epoch makes a resumed run equal to an unbroken one.
-            torch.manual_seed(plan.seed * 100_003 + epoch)
-            method.progress = (epoch - 1) / plan.epochs
-            decay = (1 + math.cos(math.pi * method.progress)) / 2 if plan.cosine_decay else 1
-            for group in optimiser.param_groups:
-                group["lr"] = plan.learning_rate * decay
-            losses = _epoch(method.train(), optimiser, plan.accumulate)
-            history.append({"epoch": epoch, "losses": losses, **after_epoch(method.eval(), epoch)})
-            if is_first():
-                _save(plan.checkpoint, method, optimiser, history)
+        with closing(Checkpoint(plan.checkpoint, method, optimiser)) as checkpoint:
+            history = checkpoint.resume()
+            for epoch in range(len(history) + 1, (plan.stop_after or plan.epochs) + 1):
+                # A seed an epoch makes a resumed run equal to an unbroken one.
+                torch.manual_seed(plan.seed * 100_003 + epoch)
+                method.progress = (epoch - 1) / plan.epochs
+                decay = (1 + math.cos(math.pi * method.progress)) / 2 if plan.cosine_decay else 1
+                for group in optimiser.param_groups:
+                    group["lr"] = plan.learning_rate * decay
+                losses = _epoch(method.train(), optimiser, plan.accumulate)
+                measured = after_epoch(method.eval(), epoch)
+                history.append({"epoch": epoch, "losses": losses, **measured})
+                if is_first():
+                    checkpoint.keep(history)
     return method.eval(), history
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield
 
 
 def _epoch(method: Method, optimiser: torch.optim.Optimizer, accumulate: int) -> dict[str, float]:
@@ -110,31 +111,3 @@ def _epoch(method: Method, optimiser: torch.optim.Optimizer, accumulate: int) ->
     if waiting:
         step(waiting)
     return {name: sum(values) / len(values) for name, values in seen.items()}
-
-
-def _save(
-    file: Path, method: Method, optimiser: torch.optim.Optimizer, history: list[Record]
-) -> None:
-    tensors = {f"method/{name}": tensor for name, tensor in method.state_dict().items()}
-    for number, state in optimiser.state_dict()["state"].items():
-        tensors |= {f"optimiser/{number}/{name}": tensor for name, tensor in state.items()}
-    with atomically(file) as scratch:
-        save_file(tensors, scratch, {"history": json.dumps(history)})
-
-
-def _resume(file: Path, method: Method, optimiser: torch.optim.Optimizer) -> list[Record]:
-    weights: dict[str, Tensor] = {}
-    state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-    for key, tensor in load_file(file).items():
-        owner, _, name = key.partition("/")
-        if owner == "method":
-            weights[name] = tensor
-        else:
-            number, _, name = name.partition("/")
-            state[int(number)][name] = tensor
-    method.load_state_dict(weights)
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": dict(state)})
-    with safe_open(file, "pt") as opened:
-        history = json.loads(opened.metadata()["history"])
-    log.info("Resuming after epoch %d.", len(history))
-    return history

@@ -19,8 +19,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from crosslens.models.training.footage import Clips, shuffled_batches
 from crosslens.models.training.joint_batches import jointly
 from crosslens.models.training.loop import Method
-from crosslens.models.training.moco_options import MocoOptions
 from crosslens.models.training.momentum import Queue, follow
+from crosslens.models.training.options import MocoOptions
 
 PROJECTED = 128
 _HIDDEN = 512

@@ -3,7 +3,6 @@
 import hashlib
 import io
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,19 +22,21 @@ from crosslens.models.identity import BackboneId
 from crosslens.models.picture_encoder import EncoderShape, square_pixels
 from crosslens.models.picture_network import PictureNetwork, crop_side
 from crosslens.models.training.augmentation import augment
+from crosslens.models.training.checkpoints import Record
 from crosslens.models.training.footage import Clips, Footage, shuffled_batches
 from crosslens.models.training.joint_batches import own_share
-from crosslens.models.training.loop import Method, Plan, Record, train
+from crosslens.models.training.loop import Method, Plan, seeded
 from crosslens.models.training.moco import METHODS, Projected, Views
-from crosslens.models.training.moco_options import MocoOptions
+from crosslens.models.training.options import MocoOptions
 from crosslens.models.training.requirements import process_count
+from crosslens.models.training.series import Histories, Series
 
 _SMALLEST_AREA = 0.2
 _HEAD_HIDDEN, _HEAD_LATENT = 512, 128
 _VIEW_SIDE = 224
 _CENTRED_ON = 2000
 
-Trained = tuple[Bundle, dict[str, list[Record]]]
+Trained = tuple[Bundle, Histories]
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,8 @@ class MocoRun:
         if self.options.pretrained and history:
             # Published weights answer whole pictures very differently from the small crops.
             parts = np.array_split(sample, -(-len(sample) // 32))
-            batches = (torch.cat([footage.whole(n).frames[:1] for n in part]) for part in parts)
-            update_bn(batches, start)
-        with torch.no_grad():
-            start.centre = torch.cat([footage.whole(n).through(start) for n in sample]).mean(dim=0)
+            update_bn(map(footage.first_frames, parts), start)
+        start.centre = footage.features(start, sample).mean(dim=0)
         return self._bundle(start.tensors(), history, start.shape)
 
     def fit_head(self, vectors: Vectors) -> Trained:
@@ -95,31 +94,25 @@ class MocoRun:
 
     def _train(self, encoder: nn.Module, width: int, views: Views) -> list[Record]:
         """Trains `encoder` in place."""
-        options, processes = self.options, process_count()
-        if (
-            smallest := len(shuffled_batches(len(self.hashes), options.batch_size)[-1])
-        ) < processes:
+        options, count, processes = self.options, len(self.hashes), process_count()
+        smallest = len(shuffled_batches(count, options.batch_size)[-1])
+        if smallest < processes:
             raise InputError(f"{processes} processes cannot share a batch of {smallest}.")
 
         def build() -> Method:
             query = Projected(encoder, width, options.projection)
-            return METHODS[options.negatives](query, views, len(self.hashes), options).to(
-                self.device
-            )
-
-        def after_epoch(_: Method, epoch: int) -> Record:
-            self.progress(epoch, options.epochs)
-            return {}
+            return METHODS[options.negatives](query, views, count, options).to(self.device)
 
         settings = self.backbone.fingerprint + options.model_dump_json()
-        name = hashlib.sha256(settings.encode() + self.hashes.tobytes()).hexdigest()[:16]
-        checkpoint = self.checkpoints / f"{name}.safetensors"
+        deciding = settings.encode(), self.hashes.tobytes()
+        series = Series(self.checkpoints, deciding, options.epochs, self.progress)
+        checkpoint = series.checkpoint(name := options.negatives)
         plan = Plan(
             options.epochs, options.learning_rate, options.seed, checkpoint, cosine_decay=True
         )
-        _, history = train(build, plan, after_epoch)
+        series.train(name, build, plan)
         encoder.cpu()
-        return history
+        return series.histories[name]
 
     def _bundle(
         self, tensors: dict[str, Any], history: list[Record], encoder: EncoderShape | None = None
@@ -141,13 +134,6 @@ class MocoRun:
 def starting_network(architecture: str, options: MocoOptions) -> PictureNetwork:
     with seeded(options.seed):
         return PictureNetwork(architecture, options.side, options.pretrained)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        yield
 
 
 def fixed_view(thumbnail: bytes, number: int, kinds: Collection[str]) -> bytes:

@@ -4,7 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from crosslens.corpus.pictures import THUMBNAIL_SIDE
 from crosslens.models.arrays import Modality
+from crosslens.models.picture_encoder import ARCHITECTURE, SMALLEST_SIDE
 
 
 class LcaleOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -22,7 +24,7 @@ class LcaleOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 _TOWERS = {"epochs": 4, "batch_size": 32, "folds": 1, "queue": 4096, "momentum": 0.995}
-SRCL_DEFAULTS: dict[str, dict[str, Any]] = {
+_SRCL_DEFAULTS: dict[str, dict[str, Any]] = {
     "adapters": {"learning_rate": 1e-3},
     "lora": _TOWERS | {"learning_rate": 2e-4},
     "last": _TOWERS | {"learning_rate": 3e-5},
@@ -31,7 +33,7 @@ SRCL_DEFAULTS: dict[str, dict[str, Any]] = {
 
 
 class SrclOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """The defaults here are the adapters'. `SRCL_DEFAULTS` has those that depend on `tune`."""
+    """The defaults here are the adapters'. `_SRCL_DEFAULTS` has those that depend on `tune`."""
 
     tune: Literal["adapters", "lora", "last", "all"] = "adapters"
     loss: Literal["srcl", "infonce", "masking"] = "srcl"
@@ -55,7 +57,7 @@ class SrclOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @model_validator(mode="before")
     @classmethod
     def _defaults_by_depth(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return SRCL_DEFAULTS.get(str(given.get("tune")), SRCL_DEFAULTS["adapters"]) | given
+        return _SRCL_DEFAULTS.get(str(given.get("tune")), _SRCL_DEFAULTS["adapters"]) | given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -70,4 +72,51 @@ class SrclOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         for name, (applies, what) in needs.items():
             if not applies and getattr(self, name) != SrclOptions.model_fields[name].default:
                 raise ValueError(f"The option {name} applies only to {what}.")
+        return self
+
+
+Augmentation = Literal["crop", "colour", "blur"]
+
+# How each differs from the fields' defaults, which are MoCo v2's.
+_MOCO_PRESETS: dict[str, dict[str, Any]] = {
+    "moco-v2": {},
+    "moco": {"projection": "linear", "augment": ("crop", "colour"), "temperature": 0.07},
+    "simclr": {"negatives": "batch", "temperature": 0.1},
+}
+
+
+class MocoOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    preset: Literal["moco-v2", "moco", "simclr"] = "moco-v2"
+    negatives: Literal["batch", "bank", "queue"] = "queue"
+    projection: Literal["linear", "mlp"] = "mlp"
+    augment: tuple[Augmentation, ...] = Field(("crop", "colour", "blur"), min_length=1)
+    temperature: float = Field(0.2, gt=0)
+    queue: int = Field(65_536, ge=2, description="Or the bank's sample. At most the items.")
+    momentum: float = Field(0.99, ge=0, lt=1)
+    encoder: str | None = Field(None, pattern=ARCHITECTURE, description="None trains a head.")
+    pretrained: bool = False
+    side: int = Field(96, ge=SMALLEST_SIDE, le=THUMBNAIL_SIDE)
+    views: int = Field(3, ge=2, le=64, description="Of each item, for a head.")
+    blend: float = Field(0.02, ge=0)
+    latent_only: bool = False
+    epochs: int = Field(100, ge=0)
+    batch_size: int = Field(64, ge=1)
+    learning_rate: float = Field(
+        default_factory=lambda given: 2e-3 * (min(given["batch_size"], 64) / 64) ** 0.5, gt=0
+    )
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return _MOCO_PRESETS.get(str(given.get("preset")), {}) | given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.negatives == "batch" and self.batch_size < 2:
+            raise ValueError("a batch of one holds no negatives; use the queue or the bank")
+        if not self.encoder and (idle := self.model_fields_set & {"pretrained", "side"}):
+            raise ValueError(f"--{min(idle)} needs --encoder")
+        if self.encoder and "views" in self.model_fields_set:
+            raise ValueError("--views is for a head, and an --encoder gets new views at every step")
         return self

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.vq import kmeans2
 
 from crosslens.models.examples import Dataset, Examples
 
@@ -70,6 +69,8 @@ def split_pairs(data: Dataset, count: int, seed: int) -> list[Fold]:
 
 
 def _clusters(images: Examples, random: np.random.Generator) -> NDArray[np.int64]:
+    from scipy.cluster.vq import kmeans2  # Slow to import.
+
     sample = images.vectors[random.permutation(len(images))[:_MOST_CLUSTERED]]
     with warnings.catch_warnings(action="ignore"):  # An empty cluster does no harm.
         centres, _ = kmeans2(

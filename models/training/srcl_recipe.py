@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from crosslens.models.arrays import Modality
 from crosslens.models.bundles import CROSS_MODAL, TRAINED_PICTURES, Blend, Bundle, Heads, Manifest
 from crosslens.models.examples import Dataset
 from crosslens.models.identity import BackboneId
-from crosslens.models.training.loop import Record
 from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.pairs import Fold, has_classes, owners_of, paired, split_pairs
+from crosslens.models.training.series import Histories
 from crosslens.models.training.srcl_runs import Runs, Tensors
 from crosslens.models.training.srcl_validation import Trial, choose_blend, gain, mean_figures
-from crosslens.models.training.tower_tuning import FrozenTowers, TowerChanges
+
+if TYPE_CHECKING:
+    from crosslens.models.training.tower_tuning import FrozenTowers, TowerChanges
 
 TOWER_SHARES = (0.25, 0.5, 0.75, 1)
 
@@ -29,14 +31,14 @@ def fit_srcl(
     options: SrclOptions,
     checkpoints: Path,
     progress: Callable[[int, int], None],
-    towers: FrozenTowers | None = None,
-) -> tuple[Bundle, dict[str, list[Record]]]:
+    towers: "FrozenTowers | None" = None,
+) -> tuple[Bundle, Histories]:
     """The bundle, and each run's history. `backbone` encoded `data`; `towers` are its, to tune."""
     data = paired(data)
     folds = [] if options.plain else split_pairs(data, options.folds, options.seed)
     if not folds and not options.plain:
         raise InputError("The pictures are too alike to hold any out; add others, or use --plain.")
-    runs = Runs(backbone, data, options, checkpoints, progress, len(folds) + 1)
+    runs = Runs(backbone, data, options, checkpoints, progress, len(folds))
     by_class = has_classes(data["image"])
     before = _figures(folds, by_class)
     report: dict[str, Any] = {"options": options.model_dump(), "held_out_by_class": by_class}
@@ -70,13 +72,12 @@ def fit_srcl(
             tensors |= runs.fusion("final", data)
     elif not towers:
         blends = {f"{query}>{target}": Blend(backbone=0, latent=1) for query, target in CROSS_MODAL}
-    progress(runs.total_epochs, runs.total_epochs)
     classes = sorted(set(data["image"].classes.tolist()) - {""})
     manifest = Manifest(
         method="srcl", backbone=backbone, blends=blends, classes=classes, training=report
     )
     heads_of_all = Heads(tensors | {TRAINED_PICTURES: data["image"].hashes})
-    return Bundle(manifest, heads_of_all), runs.histories
+    return Bundle(manifest, heads_of_all), runs.series.finish()
 
 
 def _figures(folds: list[Fold], by_class: bool) -> dict[Modality, dict[str, float]]:
@@ -104,7 +105,7 @@ def _blends(
 
 def _tower_share(
     runs: Runs,
-    towers: FrozenTowers,
+    towers: "FrozenTowers",
     folds: list[Fold],
     before: dict[Modality, dict[str, float]],
     by_class: bool,
@@ -112,7 +113,7 @@ def _tower_share(
     """How much of the fine-tune to keep, and the folds as that much of it encodes them."""
     tuned = [runs.towers(f"fold {n}", each.training, towers) for n, each in enumerate(folds, 1)]
 
-    def encoded(share: float, part: Dataset, changes: TowerChanges) -> Dataset:
+    def encoded(share: float, part: Dataset, changes: "TowerChanges") -> Dataset:
         changes.share = share
         return runs.encoded(changes, part)
 

@@ -1,10 +1,10 @@
 """The runs of one SRCL training: both stages for each fold, and the fusion network."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
@@ -12,11 +12,14 @@ from crosslens.models.examples import Dataset
 from crosslens.models.identity import BackboneId
 from crosslens.models.training.adapters import Adapters
 from crosslens.models.training.itm import Itm
-from crosslens.models.training.loop import Method, Plan, Record, train
+from crosslens.models.training.loop import Method, Plan
 from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.pairs import owners_of
+from crosslens.models.training.series import Series, contents_of
 from crosslens.models.training.srcl import Encoders, Srcl
-from crosslens.models.training.tower_tuning import FrozenTowers, TowerChanges
+
+if TYPE_CHECKING:  # It imports open_clip, which takes seconds and which adapters do without.
+    from crosslens.models.training.tower_tuning import FrozenTowers, TowerChanges
 
 _ITM_PLAN: dict[str, Any] = {"epochs": 4, "learning_rate": 1e-3, "accumulate": 1}
 _SECOND_STAGE_OPTIONS = {"loss", "mask_rate", "softening"}
@@ -25,7 +28,7 @@ Tensors = dict[str, NDArray[Any]]
 
 
 class Runs:
-    """Each resumes from a checkpoint of its own. `count` is the folds and the final run."""
+    """Each resumes from a checkpoint of its own."""
 
     def __init__(
         self,
@@ -34,25 +37,22 @@ class Runs:
         options: SrclOptions,
         checkpoints: Path,
         progress: Callable[[int, int], None],
-        count: int,
+        folds: int,
     ) -> None:
-        self._options, self._progress = options, progress
-        self.histories: dict[str, list[Record]] = {}
         stages = 1 if options.loss == "infonce" else 2
-        self.total_epochs = count * (stages * options.epochs + options.rerank * _ITM_PLAN["epochs"])
+        epochs = stages * options.epochs + options.rerank * _ITM_PLAN["epochs"]
         settings = options.model_dump_json(exclude=_SECOND_STAGE_OPTIONS | {"plain", "rerank"})
-        digest = hashlib.sha256(
-            f"{settings} {backbone.fingerprint}".encode() + owners_of(data).data
+        deciding = [f"{settings} {backbone.fingerprint}".encode(), owners_of(data).tobytes()]
+        self.series = Series(
+            checkpoints, chain(deciding, contents_of(data)), epochs, progress, folds
         )
-        for examples in data.values():
-            digest.update(examples.vectors.tobytes() + examples.classes.tobytes())
-        self._checkpoints = checkpoints / digest.hexdigest()[:16]
+        self._options = options
 
     def adapters(self, name: str, data: Dataset) -> Tensors:
         return self._both_stages(name, data, lambda: Adapters(data)).tensors()
 
-    def towers(self, name: str, data: Dataset, towers: FrozenTowers) -> TowerChanges:
-        return self._both_stages(name, data, lambda: TowerChanges(towers, self._options))
+    def towers(self, name: str, data: Dataset, towers: "FrozenTowers") -> "TowerChanges":
+        return self._both_stages(name, data, lambda: towers.changes(self._options))
 
     def fusion(self, name: str, data: Dataset) -> Tensors:
         if not self._options.rerank:
@@ -78,17 +78,11 @@ class Runs:
         self, name: str, build: Callable[[], Method], shared: bool = False, **changes: Any
     ) -> Any:
         """A `shared` run does not depend on the second stage's options."""
-        options, done = self._options, sum(map(len, self.histories.values()))
+        options = self._options
         variant = (
             [] if shared else [getattr(options, each) for each in sorted(_SECOND_STAGE_OPTIONS)]
         )
-        checkpoint = self._checkpoints / f"{' '.join(map(str, [name, *variant]))}.safetensors"
+        checkpoint = self.series.checkpoint(" ".join(map(str, [name, *variant])))
         fields = options.model_dump(include={"epochs", "learning_rate", "seed", "accumulate"})
         plan = Plan(checkpoint=checkpoint, cosine_decay=True, **fields | changes)
-
-        def after_epoch(method: Method, epoch: int) -> Record:
-            self._progress(done + epoch, self.total_epochs)
-            return {}
-
-        method, self.histories[name] = train(build, plan, after_epoch)
-        return method
+        return self.series.train(name, build, plan)

@@ -17,7 +17,13 @@ from numpy.typing import NDArray
 from crosslens.models.arrays import Modality, Vectors
 from crosslens.models.bundles import CROSS_MODAL, Blend, Heads
 from crosslens.models.fusion import RERANK_DEPTH, match_logits
-from crosslens.models.metrics import Hits, Values, average_precision, bootstrap_interval
+from crosslens.models.metrics import (
+    Hits,
+    Values,
+    average_precision,
+    bootstrap_interval,
+    ranked_hits,
+)
 from crosslens.models.training.pairs import Fold, owners_of
 
 ALLOWED_LOSS = 0.005
@@ -45,11 +51,17 @@ class Trial:
         describes = np.zeros((len(texts), len(images)), bool)
         describes[wordings, owners] = True
         chosen = np.random.default_rng(0).permutation(len(texts))[: _MOST_CAPTIONS[by_class]]
-        sides = [(texts.where(chosen), fold.is_new[owners[chosen]]), (images, fold.is_new)]
-        self._pairs = describes[wordings[chosen]]
+        # Trained classes come first on both sides, so that each figure reads a slice of the scores.
+        chosen = chosen[fold.is_new[owners[chosen]].argsort(kind="stable")]
+        pictures = fold.is_new.argsort(kind="stable")
+        sides = [
+            (texts.where(chosen), _slices(fold.is_new[owners[chosen]])),
+            (images.where(pictures), _slices(fold.is_new)),
+        ]
+        self._pairs = describes[np.ix_(wordings[chosen], pictures)]
         if modality == "image":
-            sides, self._pairs = sides[::-1], self._pairs.T
-        (self._queries, self._new_queries), (self._items, self._new_items) = sides
+            sides, self._pairs = sides[::-1], self._pairs.T.copy()
+        (self._queries, self._query_rows), (self._items, self._item_rows) = sides
         self._classes = self._queries.classes[:, None] == self._items.classes if by_class else None
         self._heads, self._modality = heads, modality
         self._cosines = self._queries.vectors @ self._items.vectors.T
@@ -77,20 +89,24 @@ class Trial:
 
     def figures(self, blend: Blend) -> Figures:
         scores, figures = self.scores(blend), {}
-        for (name, is_new), gallery in product({"trained": 0, "new": 1}.items(), ("own", "mixed")):
-            rows = np.flatnonzero(self._new_queries == is_new)
-            items = np.flatnonzero(self._new_items == is_new) if gallery == "own" else slice(None)
-            title, part = f"{name} classes, {gallery} gallery", scores[rows][:, items]
-            figures[f"{title}, MRR"] = _reciprocal_ranks(part, self._pairs[rows][:, items])
+        for (name, rows), gallery in product(self._query_rows.items(), ("own", "mixed")):
+            part = rows, self._item_rows[name] if gallery == "own" else slice(None)
+            title = f"{name} classes, {gallery} gallery"
+            figures[f"{title}, MRR"] = _reciprocal_ranks(scores[part], self._pairs[part])
             if self._classes is not None:
-                hits = np.take_along_axis(self._classes[rows][:, items], np.argsort(-part), 1)
-                figures[f"{title}, mAP"] = average_precision(hits[hits.any(axis=1)])
+                hits = ranked_hits(scores[part], self._classes[part])
+                figures[f"{title}, mAP"] = average_precision(hits)[hits.any(axis=1)]
         return figures
 
     def paired_ranks(self, before: Blend, after: Blend) -> tuple[Values, NDArray[np.str_]]:
         """Each query's change in reciprocal rank, and its picture."""
         old, new = (_reciprocal_ranks(self.scores(each), self._pairs) for each in (before, after))
         return new - old, self._queries.pictures[self._pairs.any(axis=1)]
+
+
+def _slices(is_new: NDArray[np.bool_]) -> dict[str, slice]:
+    trained = np.count_nonzero(~is_new)
+    return {"trained": slice(trained), "new": slice(trained, None)}
 
 
 def _reciprocal_ranks(scores: Vectors, right: Hits) -> Values:

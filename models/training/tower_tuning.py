@@ -43,6 +43,9 @@ class FrozenTowers:
             "text": TextModule(self.clip).to(self.device),
         }
 
+    def changes(self, options: SrclOptions) -> "TowerChanges":
+        return TowerChanges(self, options)
+
     def inputs(self, modality: Modality, examples: Examples) -> Tensor:
         backbone = self.backbone
         if modality == "text":

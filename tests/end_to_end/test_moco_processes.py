@@ -5,17 +5,16 @@ import sys
 import numpy as np
 import pytest
 import torch
-from end_to_end.test_srcl_processes import torchrun
 from safetensors.numpy import load_file, save_file
 
 from crosslens.models.training.distributed import average_gradients, is_first, process_group
 from crosslens.models.training.footage import Footage
 from crosslens.models.training.moco import METHODS, Projected
-from crosslens.models.training.moco_options import MocoOptions
 from crosslens.models.training.moco_recipe import starting_network
+from crosslens.models.training.options import MocoOptions
 from crosslens.training.moco import train_moco
 from made_videos import scene
-from support import encoded, unit_vectors, write_files
+from support import encoded, torchrun, unit_vectors, write_files
 
 
 def gradients_and_state():
@@ -66,7 +65,7 @@ def test_two_processes_write_the_bundle_of_one(tiny, tiny_folder, source, tmp_pa
 
 
 if __name__ == "__main__":
-    with process_group():
+    with process_group("cpu"):
         computed = gradients_and_state()
         if is_first():
             save_file(computed, sys.argv[1])

@@ -1,7 +1,5 @@
 """Tower fine-tuning under a real torchrun, in two CPU processes."""
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -20,7 +18,7 @@ from crosslens.models.training.options import SrclOptions
 from crosslens.models.training.srcl import Srcl
 from crosslens.models.training.tower_tuning import FrozenTowers, TowerChanges
 from crosslens.training.srcl import train_srcl
-from support import write_files
+from support import torchrun, write_files
 
 
 @pytest.fixture
@@ -28,16 +26,6 @@ def data(source):
     """An odd number of pictures, so that shares are uneven."""
     files = {f"{n}.{end}": each for n in range(27) for end, each in (("png", n), ("txt", f"n {n}"))}
     return write_files(source, files)
-
-
-def torchrun(*arguments):
-    launch = ["--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2]
-    paths = os.pathsep.join(str(each) for each in Path(__file__).parents[1:3])
-    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": paths}
-    command = [sys.executable, "-m", "torch.distributed.run", *map(str, [*launch, *arguments])]
-    run = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    return run.stdout
 
 
 def gradients(data, model):
@@ -64,11 +52,13 @@ def test_two_processes_give_the_gradients_of_one_with_the_joint_batch(data, tiny
         np.testing.assert_allclose(found[name], each, atol=1e-5)
 
 
-def test_two_processes_resume_a_run_and_write_one_bundle(data, tiny_folder, tmp_path):
+def test_two_processes_resume_a_run_and_write_one_bundle(data, tiny_folder, tmp_path, monkeypatch):
     def interrupt(done, _):
         if done == 2:
             raise KeyboardInterrupt
 
+    # Naming a runtime means the CPU, for the towers too.
+    monkeypatch.setattr("crosslens.models.devices._count_gpus", lambda: 1)
     options = {"model": tiny_folder, "runtime": "torch", "tune": "lora", "epochs": 2, "plain": True}
     train_srcl(data, tmp_path / "one", **options)
     with pytest.raises(KeyboardInterrupt):
@@ -94,8 +84,17 @@ def test_adapters_refuse_several_processes(data, tmp_path, monkeypatch):
         train_srcl(data, tmp_path / "out")
 
 
+@pytest.mark.parametrize(("device", "gpus"), [("cuda", 1), ("cuda:0", 2)])
+def test_processes_that_would_share_a_gpu_are_refused(monkeypatch, device, gpus):
+    for name, value in {"LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "2", "WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    with pytest.raises(InputError, match=r"need a GPU each.*--device cpu"), process_group(device):
+        pass
+
+
 if __name__ == "__main__":
-    with process_group():
+    with process_group("cpu"):
         computed = gradients(*map(Path, sys.argv[1:3]))
         if is_first():
             save_file(computed, sys.argv[3])

@@ -59,7 +59,7 @@ def adapters(data, tiny, tiny_folder, tmp_path_factory):
     out = tmp_path_factory.mktemp("adapters") / "bundle"
     options = ["--model", tiny_folder, "--batch-size", 8, "--epochs", 5, "--rerank"]
     printed = crosslens("train", "srcl", data, "--out", out, *options).stdout
-    assert "text>image: latent" in printed and "new classes, mixed gallery, mAP" in printed
+    assert "text to image: trained" in printed and "for new classes" in printed
     assert [each.name for each in out.parent.iterdir()] == ["bundle"]
     return out
 

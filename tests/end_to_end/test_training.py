@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from sklearn.metrics import average_precision_score
 
 from crosslens import Collection, InputError, ModelError, evaluate, train_lcale
 from crosslens.corpus.sketches import scribbles
+from crosslens.index.datasets import read_data
 from support import crosslens, crosslens_json, encoded, ids, picture, write_files
 
 CLASSES = ["ant", "bee", "cow", "dog", "eel", "fox"]
@@ -113,6 +115,27 @@ def test_validation_chooses_and_an_untrained_modality_is_untouched(
         assert {each.difference for each in task.models[str(tmp_path / "a")].metrics.values()} == {
             0
         }
+
+
+def test_a_collection_is_measured_without_its_files(collection, tmp_path, monkeypatch):
+    collection.index(write_data(tmp_path / "data", CLASSES[:2]) / "photo")
+    (tmp_path / "data/photo/ant/0.png").unlink()
+    (tmp_path / "data/photo/ant/1.png").write_bytes(encoded(picture(99)))
+    reads = {each.id: each.read for each in read_data(tmp_path / "things").photos}
+    assert reads["ant/2.png"]() == (tmp_path / "data/photo/ant/2.png").read_bytes()
+    for name in ("ant/0.png", "ant/1.png"):
+        with pytest.raises(InputError, match="missing, or has changed"):
+            reads[name]()
+    shutil.rmtree(tmp_path / "data/photo/ant")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert evaluate("~/things", html="~/report.html").tasks[0].gallery_size == 16
+    assert "data:image/jpeg" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("address", ["s3://bucket/data", Path("s3://bucket/data")])
+def test_an_object_store_must_be_indexed_first(address):
+    with pytest.raises(InputError, match="index it, and give the collection"):
+        evaluate(address)
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,8 @@ def test_with_too_little_to_compare_on_it_waits(collection, tiny, source, tmp_pa
     for check in (None, source):
         report = collection.refresh(bundle, check=check)
         assert not report.switched and "too little" in report.objection
+    run = crosslens("refresh", collection.catalogue.folder, "--model", bundle, check=False)
+    assert "too little" in run.stderr and not run.stdout
     more = {f"{n}.png": n for n in range(50, 90)} | {f"{n}.txt": f"n{n}" for n in range(50, 90)}
     assert collection.refresh(bundle, check=write_files(tmp_path / "more", more)).switched
 

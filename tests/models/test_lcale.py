@@ -10,8 +10,8 @@ from torch.distributions import Normal, kl_divergence
 
 from crosslens.models.training import lcale
 from crosslens.models.training.lcale import CLASS, Labelled, Lcale
+from crosslens.models.training.lcale_validation import BLENDS, choose_blends
 from crosslens.models.training.loop import Plan, train
-from crosslens.models.training.validation import BLENDS, choose_blends
 
 
 def numbers(*shape, seed=0):

@@ -17,6 +17,20 @@ def test_precisions_equal_scikit_learns(ranked):
     assert metrics.precision_at(hits, 5) == pytest.approx(precision_score(ranked, places < 5))
 
 
+@given(st.integers(0, 99), st.floats(0, 1))
+def test_precision_from_scores_equals_scikit_learns(seed, share):
+    random = np.random.default_rng(seed)
+    scores, right = random.normal(size=(30, 6)).astype("f4").T, random.random((6, 30)) < share
+    pairs = zip(right, scores, strict=True)
+    expected = [average_precision_score(*each) if each[0].any() else 0 for each in pairs]
+    assert metrics.average_precision(metrics.ranked_hits(scores, right)) == pytest.approx(expected)
+
+
+def test_a_right_result_loses_a_tie():
+    hits = metrics.ranked_hits(np.float32([[-1, -1, 1, 1]]), np.array([[1, 0, 1, 0]], bool))
+    assert hits.tolist() == [[False, True, False, True]]
+
+
 @pytest.mark.parametrize("k", [1, 5, 10])
 def test_recall_equals_scikit_learns(k):
     scores = np.random.default_rng(0).normal(size=(50, 50)) + np.eye(50)

@@ -20,7 +20,7 @@ from crosslens.models.training.augmentation import augment
 from crosslens.models.training.footage import CLIP_FRAMES, Clips, Footage
 from crosslens.models.training.loop import Plan, train
 from crosslens.models.training.moco import METHODS, Projected
-from crosslens.models.training.moco_options import MocoOptions
+from crosslens.models.training.options import MocoOptions
 from made_videos import scene
 from support import encoded, unit_vectors
 
@@ -191,7 +191,8 @@ def test_clips_are_consecutive_frames_from_anywhere_in_their_own_item(tmp_path):
         (10, 20),
         *(tuple(levels[2][n : n + CLIP_FRAMES]) for n in range(6 - CLIP_FRAMES)),
     }
-    assert footage.whole(2).through(lambda frames: frames[:, :1, 0, 0].float()).item() == 50
+    levels = footage.features(lambda frames: frames[:, :1, 0, 0].float(), np.array([2, 0, 2]))
+    assert levels[:, 0].tolist() == [50, footage.frames[0, 0, 0, 0], 50]
 
 
 def test_neighbours_vote_by_similarity():

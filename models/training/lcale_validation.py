@@ -7,7 +7,7 @@ import numpy as np
 from crosslens.models.arrays import Modality, Vectors
 from crosslens.models.bundles import Heads
 from crosslens.models.examples import Dataset, Examples
-from crosslens.models.metrics import Hits, average_precision
+from crosslens.models.metrics import Hits, average_precision, ranked_hits
 
 BLENDS = (0, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5)
 ROUTES: tuple[tuple[Modality, Modality], ...] = (
@@ -115,4 +115,4 @@ def _sample(examples: Examples, count: int) -> Examples:
 
 
 def _mean_average_precision(scores: Vectors, right: Hits) -> float:
-    return float(average_precision(np.take_along_axis(right, np.argsort(-scores), 1)).mean())
+    return float(average_precision(ranked_hits(scores, right)).mean())
