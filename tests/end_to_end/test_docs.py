@@ -46,11 +46,9 @@ GIVEN = {
     "clusters.md": "crosslens index pictures photos",
     "duplicates.md": "crosslens index pictures COLLECTION",
     "http.md": "crosslens index pictures demo\ncrosslens serve demo",
-    "moco.md": "crosslens index pictures COLLECTION\n"
-    "crosslens train moco DATA --encoder test_byobnet --out start",
+    "moco.md": "crosslens index pictures COLLECTION",
     "page.md": "crosslens index Pictures photos\ncrosslens serve photos",
     "sources.md": "cp -r DATA photos",
-    "training.md": "crosslens train srcl DATA --out my-bundle --plain",
 }
 
 # What these pages show depends on the model, so each has a test of its own.
