@@ -3,11 +3,14 @@
 python -m benchmarks.encoder
 """
 
+import os
+import tempfile
+
 import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
 
-from benchmarks.harness import median_ms, print_header, print_row
+from benchmarks.harness import CROSSLENS, median_ms, print_header, print_row, run_timed
 from crosslens.corpus.samples import CAPTIONS, sample_paths
 from crosslens.models.backbone import load_backbone
 from crosslens.models.settings import DEFAULT_MODEL, load_settings
@@ -57,6 +60,8 @@ def main() -> None:
         rate, cosine = 1000 * INTEGER_PRODUCTS[name] / each_ms, backbone.precision[name]["cosine"]
         cells = f"{each_ms:.0f}", f"{rate / 1e9:.0f}", f"{rate / peak:.0%}", f"{cosine:.4f}"
         print_row(f"The {name} tower", *cells)
+    with tempfile.TemporaryDirectory() as os.environ["CROSSLENS_CACHE"]:
+        print(f"\nA first start, after the download: {run_timed(*CROSSLENS, 'download')[0]:.0f} s")
 
 
 if __name__ == "__main__":

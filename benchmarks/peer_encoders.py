@@ -16,6 +16,8 @@ import open_clip
 import torch
 from PIL import Image
 
+from crosslens.models.devices import usable_cores
+
 SECONDS = 30
 
 
@@ -53,7 +55,7 @@ def peer_rates(weights: Path, pictures: list[Path], work: Path) -> dict[str, flo
         session = onnxruntime.InferenceSession(exported, options)
         return lambda pixels: session.run(None, {"pixels": pixels.numpy()})[0]
 
-    cores = os.cpu_count() or 1
+    cores = usable_cores()
     return {
         "open_clip, bf16 autocast": rate(with_bf16, 4),
         "ONNX Runtime fp32, batches of 8": rate(with_onnx(cores), 8),

@@ -84,7 +84,7 @@ def load_backbone(identity: BackboneId, settings: Settings) -> Backbone:
     if device != "cpu":
         try:
             weights = find_again(identity, settings)
-            return _in_use.setdefault(key, _on_gpu(weights, folder, device, settings))
+            return _in_use.setdefault(key, _on_torch(weights, folder, device, settings))
         except (ModelError, RuntimeError) as error:  # Such as memory that others have taken.
             if settings.device != "auto":
                 raise ModelError(
@@ -92,7 +92,8 @@ def load_backbone(identity: BackboneId, settings: Settings) -> Backbone:
                 ) from None
             log.warning("Using the CPU, since the model does not load on the GPU.")
     if settings.runtime == "torch":
-        return _in_use.setdefault(key, _on_torch(find_again(identity, settings), folder, settings))
+        weights = find_again(identity, settings)
+        return _in_use.setdefault(key, _on_torch(weights, folder, "cpu", settings))
     return _in_use.setdefault(key, _on_openvino(identity, folder, settings))
 
 
@@ -103,50 +104,29 @@ def find_again(identity: BackboneId, settings: Settings) -> Weights:
     return Weights(identity, weights.folder)
 
 
-def _on_torch(weights: Weights, folder: Path, settings: Settings) -> Backbone:
-    from crosslens.models import torch_runtime as runtime
+def _on_torch(weights: Weights, folder: Path, device: str, settings: Settings) -> Backbone:
+    from crosslens.models import gpu_runtime, torch_runtime
 
-    clip = runtime.load_clip(weights, settings.threads)
-    tokenize = runtime.tokenize_with(runtime.load_open_clip_tokenizer(weights))
-    text_tower = runtime.TorchTower(runtime.TextModule(clip))
+    clip = torch_runtime.load_clip(weights, settings.threads)
+    tokenize = torch_runtime.tokenize_with(torch_runtime.load_open_clip_tokenizer(weights))
+    resize, blank = torch_runtime.picture_input(clip), tokenize("")[0]
+    if device == "cpu":
+        towers, checks = torch_runtime.load_towers(clip)
+    else:
+        examples: dict[str, list[Input]] = {
+            "image": [resize(decode_picture(path.read_bytes()).pixels) for path in sample_paths()],
+            "text": [tokenize(caption)[0] for caption in CAPTIONS.values()],
+        }
+        towers, checks = gpu_runtime.load_towers(clip, examples, device, settings.threads)
     return Backbone(
         id=weights.id,
-        runtime="torch",
-        dimension=text_tower.encode([tokenize("")[0]]).shape[1],
-        folder=folder,
-        precision={name: {"precision": "f32", "cosine": 1} for name in ("image", "text")},
-        resize=runtime.picture_input(clip),
-        text_length=len(tokenize("")[0]),
-        load_tokenizer=lambda: tokenize,
-        image_tower=runtime.TorchTower(runtime.PictureModule(clip)),
-        text_tower=text_tower,
-    )
-
-
-def _on_gpu(weights: Weights, folder: Path, device: str, settings: Settings) -> Backbone:
-    from crosslens.models import torch_runtime as runtime
-    from crosslens.models.gpu_runtime import load_towers
-
-    clip = runtime.load_clip(weights, settings.threads)
-    tokenize = runtime.tokenize_with(runtime.load_open_clip_tokenizer(weights))
-    resize = runtime.picture_input(clip)
-    examples: dict[str, list[Input]] = {
-        "image": [resize(decode_picture(path.read_bytes()).pixels) for path in sample_paths()],
-        "text": [tokenize(caption)[0] for caption in CAPTIONS.values()],
-    }
-    wrappers = {"image": runtime.PictureModule, "text": runtime.TextModule}
-    towers, checks = load_towers(clip, wrappers, examples, device, settings.threads)
-    for name, tower in towers.items():
-        tower.fit_batch_to_memory(examples[name][0])
-    return Backbone(
-        id=weights.id,
-        runtime="cuda",
-        dimension=towers["text"].encode(examples["text"][:1]).shape[1],
+        runtime="torch" if device == "cpu" else "cuda",
+        dimension=towers["text"].encode([blank]).shape[1],
         folder=folder,
         precision=checks,
         resize=resize,
+        text_length=len(blank),
         load_tokenizer=lambda: tokenize,
-        text_length=len(examples["text"][0]),
         image_tower=towers["image"],
         text_tower=towers["text"],
     )

@@ -28,7 +28,7 @@ from crosslens.models.inputs import Inputs
 from crosslens.models.quantise import quantise
 from crosslens.models.shortcuts import take_shortcuts
 from crosslens.models.tokenizer_export import export_tokenizer
-from crosslens.models.towers import MEAN_COSINE, WORST_COSINE, Input
+from crosslens.models.towers import Input, agrees
 from crosslens.models.weights import Weights
 
 _AWKWARD_TEXTS = ("DOG!", "狗", "Ein  Hund\tläuft &amp; springt", "snake_case, 50%", "word " * 300)
@@ -61,7 +61,7 @@ def convert(weights: Weights, folder: Path, threads: int | None = None) -> None:
     for name, (module, _) in towers.items():
         for precision in _compile_at_rising_precision(module, calibration[name], folder, name):
             cosines = _cosines(folder, name, held_out[name], expected[name])
-            if cosines.mean() >= MEAN_COSINE and cosines.min() >= WORST_COSINE:
+            if agrees(cosines):
                 checks[name] = {"precision": precision, "cosine": float(cosines.mean())}
                 break
         else:

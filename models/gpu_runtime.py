@@ -12,7 +12,8 @@ from torch import nn
 from crosslens.corpus.errors import ModelError
 from crosslens.models.arrays import Vectors, unit
 from crosslens.models.devices import usable_cores
-from crosslens.models.towers import MEAN_COSINE, WORST_COSINE, Input, Tower
+from crosslens.models.torch_runtime import MODULES
+from crosslens.models.towers import Checked, Input, Tower, agrees
 
 _PRECISIONS = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 _LARGEST_BATCH = 128
@@ -66,17 +67,13 @@ class GpuTower(Tower):
 
 
 def load_towers(
-    clip: Any,
-    wrappers: dict[str, Any],
-    examples: dict[str, list[Input]],
-    device: str,
-    threads: int | None,
-) -> tuple[dict[str, GpuTower], dict[str, Any]]:
+    clip: Any, examples: dict[str, list[Input]], device: str, threads: int | None
+) -> Checked:
     """The towers at the lowest precision that passes the check, and the check's outcome."""
 
     def towers_at(dtype: torch.dtype) -> dict[str, GpuTower]:
         cast = copy.deepcopy(clip).to(dtype)
-        return {name: GpuTower(wrap(cast), device, threads) for name, wrap in wrappers.items()}
+        return {name: GpuTower(wrap(cast), device, threads) for name, wrap in MODULES.items()}
 
     expected = {
         name: each.encode(examples[name]) for name, each in towers_at(torch.float32).items()
@@ -87,10 +84,9 @@ def load_towers(
             name: np.vecdot(tower.encode(examples[name]), expected[name])
             for name, tower in towers.items()
         }
-        # An overflow gives NaN, which fails both comparisons.
-        if all(
-            each.mean() >= MEAN_COSINE and each.min() >= WORST_COSINE for each in cosines.values()
-        ):
+        if all(map(agrees, cosines.values())):
+            for name, tower in towers.items():
+                tower.fit_batch_to_memory(examples[name][0])
             return towers, {
                 name: {"precision": precision, "cosine": float(each.mean())}
                 for name, each in cosines.items()

@@ -63,11 +63,12 @@ class _PartialBlock(nn.Module):
         self.block, self.positions = block, positions
         self.get_weight_dtype = block.get_weight_dtype  # open_clip asks its first block.
         _, self.fixed_keys, self.fixed_values = self._project(fixed[None])
+        self.has_fixed = len(fixed) > 0
 
     def forward(self, tokens: Tensor, attn_mask: None = None) -> Tensor:
         block = self.block
         queries, keys, values = self._project(block.ln_1(tokens))
-        if self.fixed_keys.numel():
+        if self.has_fixed:
             keys = torch.cat([keys, self.fixed_keys.expand(len(tokens), -1, -1, -1)], dim=2)
             values = torch.cat([values, self.fixed_values.expand(len(tokens), -1, -1, -1)], dim=2)
         attended = functional.scaled_dot_product_attention(

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from crosslens.corpus.errors import ModelError
 from crosslens.models.arrays import Vectors, unit
 from crosslens.models.inputs import PictureInput, Tokenize, Tokens
-from crosslens.models.towers import Input, Tower
+from crosslens.models.towers import Checked, Input, Tower
 from crosslens.models.weights import Weights
 
 
@@ -62,6 +62,14 @@ class TorchTower(Tower):
 
     def _encode_now(self, inputs: Sequence[Input]) -> Vectors:
         return self.encode(inputs)
+
+
+MODULES: dict[str, Callable[[Any], nn.Module]] = {"image": PictureModule, "text": TextModule}
+
+
+def load_towers(clip: Any) -> Checked:
+    towers = {name: TorchTower(module(clip)) for name, module in MODULES.items()}
+    return towers, {name: {"precision": "f32", "cosine": 1} for name in towers}
 
 
 def load_clip(weights: Weights, threads: int | None = None) -> Any:

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,8 +14,15 @@ from crosslens.models.arrays import Vectors
 
 Input = NDArray[Any]
 
+Checked = tuple[Mapping[str, "Tower"], dict[str, Any]]
+"""Towers by name, and each one's precision and cosine to float32."""
+
 MEAN_COSINE, WORST_COSINE = 0.995, 0.99
-"""How well a tower at lower precision must agree with float32."""
+
+
+def agrees(cosines: Vectors) -> bool:
+    """With float32, well enough. An overflow gives NaN, which fails."""
+    return bool(cosines.mean() >= MEAN_COSINE and cosines.min() >= WORST_COSINE)
 
 
 @dataclass

@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from manual import PAGES, Reader, examples
 
 from crosslens import Collection
 from crosslens.corpus.samples import write_samples
 from crosslens.index.duplicates import Duplicates
 from crosslens.models.settings import DEFAULT_MODEL
 from made_videos import scene, stills, write_video
+from manual import PAGES, ROOT, Reader, examples
 from support import crosslens, evaluation_data, unit_vectors, write_embeddings, write_files
 from tools.write_command_reference import reference
 
@@ -165,6 +165,11 @@ def test_a_broken_example_is_noticed(reader, block):
 def test_every_exemption_is_in_use():
     texts = [text for page in PAGES.values() for _, text in examples(page.read_text())]
     assert [each for each in NOT_RUN if not any(re.search(each, text) for text in texts)] == []
+
+
+def test_the_benchmarks_that_are_named_exist():
+    names = re.findall(r"-m benchmarks\.(\w+)", PAGES["benchmarks.md"].read_text())
+    assert [name for name in names if not (ROOT / f"benchmarks/{name}.py").exists()] == []
 
 
 def test_the_command_reference_is_current():

@@ -11,7 +11,7 @@ from crosslens.models.backbone import load_backbone
 from crosslens.models.devices import chosen_device
 from crosslens.models.gpu_runtime import GpuTower, load_towers
 from crosslens.models.settings import load_settings
-from crosslens.models.torch_runtime import PictureModule, TextModule, load_clip
+from crosslens.models.torch_runtime import load_clip
 from crosslens.models.weights import find_weights
 from support import picture
 
@@ -29,11 +29,13 @@ def examples(tiny):
     }
 
 
-def towers_of(clip, examples):
-    return load_towers(clip, {"image": PictureModule, "text": TextModule}, examples, "cpu", None)
+@pytest.fixture
+def towers_of(monkeypatch):
+    monkeypatch.setattr(GpuTower, "fit_batch_to_memory", lambda *_: None)  # It asks CUDA.
+    return lambda clip, examples: load_towers(clip, examples, "cpu", None)
 
 
-def test_half_precision_agrees_with_the_cpu_path(tiny, clip, examples):
+def test_half_precision_agrees_with_the_cpu_path(tiny, clip, examples, towers_of):
     towers, checks = towers_of(clip, examples)
     assert {each["precision"] for each in checks.values()} == {"f16"}
     for name, ours in (("image", tiny.backbone.image_tower), ("text", tiny.backbone.text_tower)):
@@ -42,7 +44,7 @@ def test_half_precision_agrees_with_the_cpu_path(tiny, clip, examples):
         assert np.vecdot(vectors, ours.encode(examples[name])).min() > 0.995
 
 
-def test_a_model_that_overflows_float16_gets_a_wider_type(clip, examples):
+def test_a_model_that_overflows_float16_gets_a_wider_type(clip, examples, towers_of):
     clip.visual.proj.data *= 1e6
     assert towers_of(clip, examples)[1]["image"]["precision"] == "bf16"
 
@@ -68,7 +70,9 @@ def test_a_gpu_that_is_not_there_is_named():
 def test_a_real_gpu_agrees_with_the_cpu(tiny):
     pictures = [picture(n) for n in range(300)]
     on_gpu, on_cpu = (
-        load_backbone(tiny.backbone.id, load_settings(device=device)).encode_pictures(pictures)
+        load_backbone(
+            tiny.backbone.id, load_settings(device=device, runtime="torch")
+        ).encode_pictures(pictures)
         for device in ("cuda", "cpu")
     )
     assert np.vecdot(on_gpu, on_cpu).min() > 0.995

@@ -66,7 +66,7 @@ def test_vectors_agree_with_open_clip(request, folder, runtime, agreement):
 def test_a_failed_check_takes_a_higher_precision(tiny_folder, tmp_path, monkeypatch):
     from crosslens.models import convert
 
-    monkeypatch.setattr(convert, "MEAN_COSINE", 0.999999)
+    monkeypatch.setattr("crosslens.models.towers.MEAN_COSINE", 0.999999)
     convert.convert(find_weights(str(tiny_folder), tmp_path), tmp_path)
     checks = json.loads((tmp_path / "check.json").read_text())
     assert checks["image"]["precision"] == "f32"
