@@ -106,13 +106,13 @@ class MocoRun:
         settings = self.backbone.fingerprint + options.model_dump_json()
         deciding = settings.encode(), self.hashes.tobytes()
         series = Series(self.checkpoints, deciding, options.epochs, self.progress)
-        checkpoint = series.checkpoint(name := options.negatives)
+        checkpoint = series.checkpoint()
         plan = Plan(
             options.epochs, options.learning_rate, options.seed, checkpoint, cosine_decay=True
         )
-        series.train(name, build, plan)
+        series.train(options.negatives, build, plan)
         encoder.cpu()
-        return series.histories[name]
+        return series.histories[options.negatives]
 
     def _bundle(
         self, tensors: dict[str, Any], history: list[Record], encoder: EncoderShape | None = None

@@ -39,8 +39,9 @@ class Series:
             message = "Training %d times, the last on everything: up to %d epochs in all."
             log.info(message, folds + 1, self._total_epochs)
 
-    def checkpoint(self, name: str) -> Path:
-        return self._folder / f"{name}.safetensors"
+    def checkpoint(self, name: str | None = None) -> Path:
+        """A lone run needs no name, and its file stands in the folder's place."""
+        return Path(f"{self._folder / name if name else self._folder}.safetensors")
 
     def train(
         self,

@@ -95,6 +95,8 @@ def test_an_interrupted_run_resumes_and_a_collection_trains_as_its_source_does(
     epochs, options = [], SMALL | {"epochs": 4, "batch_size": 9, "model": tiny_folder}
     with pytest.raises(KeyboardInterrupt):
         train_moco(data, tmp_path / "a", training_progress=progress, **options)
+    # Where 0.2.0 leaves it, so that an upgrade loses no run.
+    assert [each.suffix for each in (tmp_path / ".a.checkpoints").iterdir()] == [".safetensors"]
     train_moco(data, tmp_path / "a", training_progress=progress, **options)
     assert epochs == [1, 2, 3, 3, 4] and not list(tmp_path.glob(".a*"))
     train_moco(tmp_path / "things", tmp_path / "b", **options)
