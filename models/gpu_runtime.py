@@ -29,7 +29,9 @@ class GpuTower(Tower):
 
     def __init__(self, module: nn.Module, device: str, threads: int | None) -> None:
         super().__init__()
-        self._module, self._device = module.to(device).eval(), torch.device(device)
+        # With its number: a bare "cuda" is this process's own GPU here, but GPU 0 on other threads.
+        self._device = torch.empty(0, device=device).device
+        self._module = module.to(self._device).eval()
         self.batch_size, self.streams = _LARGEST_BATCH, threads or usable_cores()
         self._on_device = threading.Semaphore(_BATCHES_ON_DEVICE)
         self._of_thread = threading.local()

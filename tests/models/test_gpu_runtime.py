@@ -1,4 +1,4 @@
-"""All but the last test run the GPU's code on the CPU, where half precision is emulated."""
+"""All but the last two tests run the GPU's code on the CPU, where half precision is emulated."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -76,3 +76,12 @@ def test_a_real_gpu_agrees_with_the_cpu(tiny):
         for device in ("cuda", "cpu")
     )
     assert np.vecdot(on_gpu, on_cpu).min() > 0.995
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two NVIDIA GPUs")
+def test_other_threads_use_the_gpu_that_the_process_chose():
+    with torch.cuda.device(1):
+        tower = GpuTower(torch.nn.Linear(4, 4), "cuda", None)
+    rows = list(np.eye(4, dtype=np.float32))
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(tower.encode, rows).result().shape == (4, 4)
