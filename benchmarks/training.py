@@ -29,7 +29,7 @@ HEAD_PICTURES = 128
 SORTING = """import json, sys, numpy
 for queries, gallery in json.loads(sys.argv[1]):
     vectors = numpy.random.default_rng(0).random((queries + gallery, 768), "f4")
-    (vectors[:queries] @ vectors[queries:].T).argsort()"""
+    (vectors[:queries] @ vectors[queries:].T).sort()"""
 
 
 def report(title: str, seconds: float, *floor_arguments: Any) -> None:

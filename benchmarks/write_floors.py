@@ -71,7 +71,8 @@ def embedding_rows(folder: Path, copy: Path) -> list[tuple[str, bytes]]:
 
 
 def copy_files(folder: Path, destination: Path) -> None:
-    for path in shutil.copytree(folder, destination).iterdir():
+    journals = shutil.ignore_patterns("*-wal", "*-shm")  # A backup has none.
+    for path in shutil.copytree(folder, destination, ignore=journals).iterdir():
         with path.open("rb") as file:
             os.fsync(file.fileno())
 
