@@ -27,8 +27,8 @@ def runtimes(data: Path) -> None:
     print_header("Task", "torch, float32", "The default")
     for folder, metric in {
         "flickr8k/val": "R@1",
-        "ucm/val": "mAP",
-        "sketchy/unseen": "mAP",
+        "ucm/val": "mAP@all",
+        "sketchy/unseen": "mAP@all",
     }.items():
         both = (evaluate(data / folder, runtime=each).tasks for each in ("torch", "openvino"))
         for tasks in zip(*both, strict=True):

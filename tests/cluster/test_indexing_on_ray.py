@@ -19,13 +19,13 @@ _RUN_WITH_TRAP = """
 import os, sys
 from crosslens.cli.main import main
 from crosslens.index.sync import Run
-trap, *arguments = sys.argv[1:]
+trap = sys.argv.pop(1)
 def apply(*given, apply=Run.apply):
     os.rename(trap, trap + ".real")
     os.mkfifo(trap)
     apply(*given)
 Run.apply = apply
-main(arguments)
+main()
 """
 _RUN_WITH_REFRESH = """
 import sys

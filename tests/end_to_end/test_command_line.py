@@ -63,7 +63,7 @@ def test_quick_commands_import_no_large_library(collection, tmp_path, monkeypatc
         ("index photos photos", "folder of its own"),
         ("index photos vectors", "neither a collection nor empty"),
         ("index things photos", "The source comes first"),
-        ("index photos new --model no-such-model", "could not be downloaded"),
+        ("index photos new --model no/such-model", "could not be downloaded"),
         ("search photos --text a", "is not a collection"),
         ("search things", "Give one of --text"),
         ("search things dog", "words follow --text (see crosslens search --help)"),
