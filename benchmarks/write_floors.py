@@ -53,7 +53,7 @@ def decode_video(path: Path) -> None:
     """On all cores, and only the frames that others depend on."""
     with av.open(path) as container:
         stream = container.streams.video[0]
-        stream.thread_type, stream.codec_context.skip_frame = "AUTO", "NONREF"
+        stream.codec_context.thread_type, stream.codec_context.skip_frame = "AUTO", "NONREF"
         for _ in container.decode(stream):
             pass
 

@@ -35,12 +35,12 @@ class Writer:
         self._output = io.BytesIO()
         self._container = av.open(self._output, "w", "matroska", container_options=_SAME_BYTES)
         self._stream = self._container.add_stream("libx264", PER_SECOND, dict(_ENCODING))
-        self._stream.pix_fmt = "gray"
+        self._stream.codec_context.pix_fmt = "gray"
         self._last: tuple[int, Image.Image] | None = None
 
     def add(self, slot: int, picture: Image.Image) -> None:
         if not self._last:
-            self._stream.width, self._stream.height = picture.size
+            self._stream.codec_context.width, self._stream.codec_context.height = picture.size
         self._last = slot, picture
         frame = av.VideoFrame.from_ndarray(np.asarray(picture.convert("L")), "gray")
         frame.pts, frame.time_base = slot, Fraction(1, PER_SECOND)
@@ -78,13 +78,13 @@ class Fingerprint:
 
     def _decode(self, start: int) -> NDArray[np.uint8]:
         with open_container(self._file) as (container, stream):
-            count = min(_CHUNK_SLOTS, self.length - start)
-            chunk, filled = np.zeros((count, stream.height, stream.width), np.uint8), 0
-            stream.codec_context.thread_count = 1
+            count, decoder = min(_CHUNK_SLOTS, self.length - start), stream.codec_context
+            chunk, filled = np.zeros((count, decoder.height, decoder.width), np.uint8), 0
+            decoder.thread_count = 1
             container.seek(start * av.time_base // PER_SECOND)
             shown: NDArray[np.uint8] | int = 0
             for frame in container.decode(stream):
-                until = min(max(slot_at(frame.time) - start, 0), count)
+                until = min(max(slot_at(frame.time or 0) - start, 0), count)
                 chunk[filled:until], filled = shown, until
                 if filled == count:
                     break

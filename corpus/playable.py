@@ -7,7 +7,6 @@ from typing import Any
 import av
 from av.bitstream import BitStreamFilterContext
 from av.container import OutputContainer
-from av.stream import Stream
 from av.video.frame import PictureType
 
 from crosslens.corpus.video_files import Survey, open_container, survey
@@ -17,6 +16,7 @@ _PLAYABLE_PIXELS = ("yuv420p", "yuvj420p")
 # The first of each is what other sound is converted to.
 _PLAYABLE_SOUND = {"mp4": ("aac", "mp3", "opus"), "webm": ("opus", "vorbis")}
 _ENCODED_SHORT_SIDE = 720
+_ENCODING = {"preset": "ultrafast", "crf": "26"}
 _LOWEST_MP3_RATE_IN_MP4 = 16_000
 # Camcorders and drones write their position into these units, among the pictures.
 _METADATA_UNITS = {"h264": 6, "av1": 5}
@@ -39,7 +39,7 @@ def write_playable(
                 tracks |= {each.index: _sound_track(output, each, kind) for each in sounds}
                 for packet in container.demux([video, *sounds]):
                     may_stop()
-                    tracks[packet.stream.index].add(packet, found.start)
+                    tracks[packet.stream_index].add(packet, found.start)
     return f"video/{kind}"
 
 
@@ -80,32 +80,33 @@ class _Track:
             self._output.mux(packet)
 
 
-def _codec(stream: Stream) -> str:
+def _codec(stream: av.VideoStream | av.AudioStream) -> str:
     return stream.codec_context.codec.canonical_name
 
 
 def _video_track(output: OutputContainer, video: av.VideoStream, found: Survey) -> _Track:
-    codec = _codec(video)
-    if codec == "vp8" or (codec in _PLAYABLE_VIDEO and video.pix_fmt in _PLAYABLE_PIXELS):
+    codec, decoder = _codec(video), video.codec_context
+    if codec == "vp8" or (codec in _PLAYABLE_VIDEO and decoder.pix_fmt in _PLAYABLE_PIXELS):
         stream = output.add_stream_from_template(video, opaque=True)
         if codec not in _METADATA_UNITS:
             return _Track(output, stream, is_encoded=False)
         rule = f"filter_units=remove_types={_METADATA_UNITS[codec]}"
         return _Track(output, stream, False, BitStreamFilterContext(rule, video, stream))
-    video.thread_type = "AUTO"
+    decoder.thread_type = "AUTO"
     width, height = found.coded_size[0] * found.pixel_aspect, found.coded_size[1]
     scale = min(_ENCODED_SHORT_SIDE / min(width, height), 1)
-    stream = output.add_stream("libx264", video.guessed_rate, {"preset": "ultrafast", "crf": "26"})
-    stream.width, stream.height = (max(round(side * scale / 2), 1) * 2 for side in (width, height))
-    assert video.time_base
-    stream.pix_fmt, stream.codec_context.time_base = "yuv420p", video.time_base
+    stream = output.add_stream("libx264", video.guessed_rate or None, dict(_ENCODING))
+    encoder = stream.codec_context
+    encoder.width, encoder.height = (max(round(n * scale / 2), 1) * 2 for n in (width, height))
+    encoder.pix_fmt, encoder.time_base = "yuv420p", video.time_base
     stream.set_display_matrix(found.matrix)
     return _Track(output, stream, is_encoded=True)
 
 
 def _sound_track(output: OutputContainer, sound: av.AudioStream, kind: str) -> _Track:
-    is_too_coarse = _codec(sound) == "mp3" and sound.sample_rate < _LOWEST_MP3_RATE_IN_MP4
-    if _codec(sound) in _PLAYABLE_SOUND[kind] and not is_too_coarse:
+    codec, rate = _codec(sound), sound.codec_context.sample_rate
+    is_too_coarse = codec == "mp3" and rate < _LOWEST_MP3_RATE_IN_MP4
+    if codec in _PLAYABLE_SOUND[kind] and not is_too_coarse:
         return _Track(output, output.add_stream_from_template(sound, opaque=True), is_encoded=False)
     stream = output.add_stream(_PLAYABLE_SOUND[kind][0], 48_000, layout="stereo")
     return _Track(output, stream, is_encoded=True)

@@ -40,13 +40,7 @@ def open_container(file: BinaryIO) -> Iterator[tuple[InputContainer, av.VideoStr
     """The container, from its start, and its video stream. Damage found inside is an InputError."""
     file.seek(0)
     try:
-        container = av.open(
-            file,
-            "r",
-            container_options=_THIS_FILE_ALONE,
-            options=_DECODER_LIMITS,
-            metadata_errors="ignore",
-        )
+        container = av.open(file, "r", container_options=_THIS_FILE_ALONE, options=_DECODER_LIMITS)
     except (av.FFmpegError, OSError):  # A seek to where a damaged header points is an OSError.
         raise InputError(
             "The file is not an MP4, MOV, WebM or MKV video, or its header is damaged."
@@ -69,7 +63,7 @@ def survey(file: BinaryIO, max_seconds: float = MAX_SECONDS) -> Survey:
         stride, count = 0.0, 0
         ticks = [float(each.time_base or 0) for each in container.streams]
         for packet in container.demux():
-            is_video = packet.stream.index == stream.index
+            is_video = packet.stream_index == stream.index
             if is_video and first is None:
                 first = next(iter(stream.decode(packet)), None)
             if is_video and packet.is_corrupt:
@@ -77,7 +71,7 @@ def survey(file: BinaryIO, max_seconds: float = MAX_SECONDS) -> Survey:
             count += is_video
             if packet.pts is None or packet.is_discard:
                 continue
-            tick = ticks[packet.stream.index]
+            tick = ticks[packet.stream_index]
             time, length = packet.pts * tick, (packet.duration or 0) * tick
             end_of_any = max(end_of_any, time + length)
             if is_video:
@@ -123,7 +117,7 @@ def _video_stream(container: InputContainer) -> av.VideoStream:
     stream = max(streams, key=lambda each: bool(each.disposition & Disposition.default))
     if stream.codec_context is None:
         raise InputError("The video's codec is not one that FFmpeg decodes.")
-    if stream.width * stream.height > MAX_FRAME_PIXELS:
+    if stream.codec_context.width * stream.codec_context.height > MAX_FRAME_PIXELS:
         raise InputError(
             f"The video's frames have more than {MAX_FRAME_PIXELS // 10**6} megapixels."
         )

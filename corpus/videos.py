@@ -92,14 +92,14 @@ class Video:
     def _decode(self, may_skip: bool) -> Iterator[tuple[float, av.VideoFrame]]:
         """Frames in order of time. Those that no other frame depends on may be left out."""
         with open_container(self._file) as (container, stream):
-            is_costly = stream.width * stream.height > _COSTLY_PIXELS
-            stream.thread_type = "AUTO"
-            stream.codec_context.thread_count = self._threads if is_costly else 1
+            decoder = stream.codec_context
+            is_costly = decoder.width * decoder.height > _COSTLY_PIXELS
+            decoder.thread_type, decoder.thread_count = "AUTO", self._threads if is_costly else 1
             if may_skip and is_costly and self._survey.longest_stride <= _LONGEST_SKIP_SECONDS:
-                stream.codec_context.skip_frame = "NONREF"
+                decoder.skip_frame = "NONREF"
             latest = -1.0
             for frame in container.decode(stream):
-                if frame.pts is not None and frame.time - self._survey.start > latest:
+                if frame.time is not None and frame.time - self._survey.start > latest:
                     latest = max(frame.time - self._survey.start, 0)
                     yield latest, frame
             if latest < 0:

@@ -61,16 +61,17 @@ def write_video(
     with av.open(path, "w", container_options=muxing) as output:
         output.metadata.update(metadata or {})
         stream = output.add_stream(codec, rate, quick.get(codec, {}) | (options or {}))
-        stream.pix_fmt, stream.codec_context.thread_count = pixel_format, 1
-        tick = stream.codec_context.time_base = Fraction(1, 1000) if times else 1 / Fraction(rate)
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.thread_count = pixel_format, 1
+        tick = encoder.time_base = Fraction(1, 1000) if times else 1 / Fraction(rate)
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)
         if pixel_aspect:
-            stream.codec_context.sample_aspect_ratio = pixel_aspect
+            encoder.sample_aspect_ratio = pixel_aspect
         track = output.add_stream(sound, 48_000, layout="mono") if sound else None
         for number, picture in enumerate(frames):
             if not number:
-                stream.width, stream.height = picture.size
+                encoder.width, encoder.height = picture.size
             frame = av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")
             frame.pts, frame.time_base = round(times[number] / tick) if times else number, tick
             output.mux(stream.encode(frame))

@@ -96,6 +96,15 @@ def test_threads_change_no_frame(tmp_path):
     assert read(path, threads=3) == read(path)
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path, name):
+    tags = {"title": "Caf?", "creation_time": "2021-03-04T05:06:07Z"}
+    path = write_video(tmp_path / name, SCENES, metadata=tags)
+    clean = read(path)
+    path.write_bytes(path.read_bytes().replace(b"Caf?", "Café".encode("latin-1")))
+    assert b"Caf\xe9" in path.read_bytes() and read(path) == clean
+
+
 def test_random_damage_raises_nothing_but_input_errors(tmp_path):
     random, refused = np.random.default_rng(0), 0
     for name in ("a.mp4", "a.mkv", "a.webm"):
