@@ -63,12 +63,16 @@ def decode_picture(data: bytes, side: int = WORKING_SIDE, background: str = "whi
         raise InputError(f"The picture is damaged: {str(error).strip().rstrip('.')}.") from error
 
 
+def size_within(pixels: Image.Image, long_side: int) -> tuple[int, int]:
+    """Never empty: Pillow's own `thumbnail` shrinks a thin strip to nothing."""
+    scale = min(long_side / max(pixels.size), 1)
+    return max(round(pixels.width * scale), 1), max(round(pixels.height * scale), 1)
+
+
 def make_thumbnail(pixels: Image.Image, long_side: int = THUMBNAIL_SIDE) -> bytes:
     """A small JPEG made from pixels alone, so that it carries no EXIF."""
-    scale = min(long_side / max(pixels.size), 1)
-    width, height = (max(round(side * scale), 1) for side in pixels.size)
-    output = io.BytesIO()
-    pixels.resize((width, height), Image.Resampling.HAMMING).save(output, "JPEG", quality=78)
+    small = pixels.resize(size_within(pixels, long_side), Image.Resampling.HAMMING)
+    small.save(output := io.BytesIO(), "JPEG", quality=78)
     return output.getvalue()
 
 

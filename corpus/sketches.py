@@ -13,7 +13,7 @@ from skimage.morphology import skeletonize
 
 from crosslens.corpus.errors import InputError, NotAPictureError
 from crosslens.corpus.lines import Mask, bounds, find_lines
-from crosslens.corpus.pictures import decode_picture
+from crosslens.corpus.pictures import decode_picture, size_within
 from crosslens.corpus.strokes import Strokes, parse_strokes
 
 VERSION = 1
@@ -43,8 +43,7 @@ def read_sketch(sketch: bytes | Strokes) -> Image.Image:
         raise InputError(f"{str(error).rstrip('.')}, or strokes as plain JSON.") from None
     if np.asarray(pixels).min() > 230:  # White lines on transparency show only against black.
         pixels = decode_picture(sketch, _READ_SIDE, "black").pixels
-    pixels.thumbnail((2 * _READ_SIDE, 2 * _READ_SIDE))
-    return normalise_sketch(pixels)
+    return normalise_sketch(pixels.resize(size_within(pixels, 2 * _READ_SIDE), reducing_gap=2))
 
 
 def draw_strokes(strokes: Strokes) -> Image.Image:

@@ -29,8 +29,7 @@ def render_report(evaluation: Evaluation, data: Data) -> str:
             pixels = read_sketch(read()) if modality == "sketch" else decode_picture(read()).pixels
         except (InputError, OSError):  # A collection has vectors even for files that have gone.
             return None
-        pixels.thumbnail((160, 160))
-        return _data_uri("image/jpeg", make_thumbnail(pixels))
+        return _data_uri("image/jpeg", make_thumbnail(pixels, 160))
 
     template = (files("crosslens.index") / "evaluation_report.html").read_text("utf-8")
     page = Environment(autoescape=True, trim_blocks=True).from_string(template)
