@@ -27,7 +27,7 @@ def clips_by_source(data: Path, half: str) -> Iterator[list[Path]]:
 
 def read_clip(path: Path) -> tuple[list[Image.Image], int]:
     with av.open(path) as container:
-        rate = round(container.streams.video[0].average_rate)
+        rate = round(float(container.streams.video[0].average_rate))
         return [frame.to_image() for frame in container.decode(video=0)], rate
 
 
@@ -36,7 +36,7 @@ def edited(frames: list[Image.Image], edit: str, random: np.random.Generator) ->
         size = np.array(frames[0].size)
         kept = _even(size * random.uniform(0.7, 0.9, 2))
         corner = random.integers(0, size - kept + 1)
-        frames = [frame.crop((*corner, *(corner + kept))) for frame in frames]
+        frames = [frame.crop([*corner.tolist(), *(corner + kept).tolist()]) for frame in frames]
     if edit in ("letterboxed", "combined"):
         padded = _even(frames[0].size * random.permutation([1, random.uniform(1.2, 1.8)]))
         frames = [ImageOps.pad(frame, padded) for frame in frames]

@@ -109,7 +109,7 @@ def peer_speed(path: Path) -> float:
     model, _, preprocess = open_clip.create_model_and_transforms(f"local-dir:{weights}")
     with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16), av.open(path) as container:
         model.eval().encode_image(torch.zeros(1, 3, 224, 224))
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].codec_context.thread_type = "AUTO"
         started, batch = time.perf_counter(), []
         for number, frame in enumerate(container.decode(video=0), 1):
             if number % RATE == 0:

@@ -11,6 +11,7 @@ from itertools import count, filterfalse, islice
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
+from threadpoolctl import threadpool_limits
 
 from crosslens.corpus.fingerprints import PER_SECOND, slot_at
 from crosslens.index.catalogue import Connection, Kind, scalar
@@ -35,7 +36,8 @@ _NEIGHBOURS_A_MOMENT = 256
 
 
 def find_duplicates(views: Views, model: Model, progress: Progress) -> Duplicates:
-    with views.read() as (db, view):
+    # The products are small: BLAS's other threads would gain nothing, and spin on every core.
+    with threadpool_limits(1, "blas"), views.read() as (db, view):
         view.generation.check_is_of(model)
         pictures, videos = _Pictures(db, view, model), _Videos(db, view, model)
         total, done = len(pictures.distinct) + len(videos.distinct), count(1)
